@@ -1,0 +1,40 @@
+# Every target sets up .venv first: with a conda tool if there is one, else with venv and pip.
+# `make env CONDA=` takes the pip route even where a conda tool exists.
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/.ready
+export PATH := $(BIN):$(PATH)
+
+.PHONY: lab test lint notebooks bench env
+
+lab: $(READY)
+	"$(BIN)/jupyter" lab notebooks
+
+test: $(READY)
+	"$(BIN)/pytest" --nbmake --nbmake-timeout=900
+
+lint: $(READY)
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+notebooks: $(READY)
+	"$(BIN)/python" notebooks/store.py $(ONLY)
+
+bench: $(READY)
+	"$(BIN)/python" benchmarks/run.py $(ONLY)
+
+env: $(READY)
+
+$(READY): environment.yml pyproject.toml
+ifeq ($(CONDA),)
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install -e ".[course,dev]"
+else
+	if test -f .venv/pyvenv.cfg; then "$(BIN)/python" -m pip install -e ".[course,dev]"; \
+	else CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env $(if $(wildcard .venv/conda-meta),update,create) \
+		--prefix "$(CURDIR)/.venv" --file environment.yml; fi
+endif
+	"$(BIN)/python" -m pip install --no-deps topomodelx==0.0.1
+	touch $@

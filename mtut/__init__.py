@@ -1,0 +1,11 @@
+"""mtut: deep learning on triangle meshes, written to be read.
+
+Shapes in docstrings use one legend: V vertices, E edges, F faces, P neighbour pairs, B meshes in a batch,
+C classes and d channels.
+"""
+
+__version__ = "0.1.0"
+
+
+class MtutError(ValueError):
+    """A fault in the user's input. Its message is one line that names the file or setting, and the cause."""

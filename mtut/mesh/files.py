@@ -1,0 +1,92 @@
+"""Open a mesh file of any supported format, or say in one line why not."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from mtut import MtutError
+from mtut.mesh.core import Mesh
+from mtut.mesh.formats import read_glb, read_obj, read_off, read_stl
+from mtut.mesh.ply import read_ply
+from mtut.mesh.repair import close_seams, drop_repeated_faces, orient, repair, weld
+
+READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl, ".glb": read_glb}
+SUFFIXES = tuple(READERS)
+MAX_BYTES = 500_000_000
+
+
+def read(path: str | Path) -> Mesh:
+    """The file's own vertices and faces, with polygons cut into triangles and nothing repaired."""
+    path = Path(path).expanduser()
+    with blaming(path):
+        size = path.stat().st_size
+        if path.is_dir():
+            raise MtutError("this is a folder, not a mesh file")
+        if path.suffix.lower() not in READERS:
+            raise MtutError(f"not a mesh format that mtut reads ({', '.join(SUFFIXES)})")
+        if not size:
+            raise MtutError("the file is empty")
+        if size > MAX_BYTES:
+            raise MtutError(f"{size / 1e6:.0f} MB is over the limit of {MAX_BYTES / 1e6:.0f} MB")
+        try:
+            return READERS[path.suffix.lower()](path.read_bytes())
+        except (MtutError, OSError):
+            raise
+        except Exception as error:  # a damaged file can fail a parser in any number of ways
+            raise MtutError(f"not valid {path.suffix[1:].upper()} ({error!r})") from error
+
+
+def load(path: str | Path) -> Mesh:
+    """Read a file and repair it. Positions and units stay as they are."""
+    mesh = read(path)
+    with blaming(path):
+        mesh = repair(mesh)
+        if not mesh.areas.any():
+            raise MtutError("every face has zero area")
+    return mesh
+
+
+def info(path: str | Path) -> dict[str, int | float | bool | str]:
+    """Count what a file holds after exact welding, and what the rest of `repair` changes."""
+    raw = read(path)
+    with blaming(path):
+        mesh = weld(raw)
+    single = drop_repeated_faces(mesh)
+    sealed = drop_repeated_faces(close_seams(single))
+    return {
+        "file": str(path),
+        "vertices": len(mesh.vertices),
+        "faces": len(mesh.faces),
+        "components": int(mesh.components.max()) + 1,
+        "edges": len(mesh.edges),
+        "boundary_edges": int((mesh.edge_degrees == 1).sum()),
+        "non_manifold_edges": int((mesh.edge_degrees > 2).sum()),
+        "zero_area_faces": int((mesh.areas == 0).sum()),
+        "area": float(single.areas.sum()),
+        "file_vertices": len(raw.vertices),
+        "file_faces": len(raw.stand_in),
+        "repeated_faces": len(mesh.faces) - len(single.faces),
+        "seam_vertices": len(single.vertices) - len(sealed.vertices),
+        "flipped_faces": int((orient(sealed).faces != sealed.faces).any(axis=1).sum()),
+        "watertight_after_repair": bool((sealed.edge_degrees == 2).all()),
+    }
+
+
+def write_obj(path: str | Path, mesh: Mesh) -> None:
+    """Save a mesh as OBJ, without loss."""
+    with open(path, "w") as file:
+        np.savetxt(file, mesh.vertices, fmt="v %.17g %.17g %.17g")
+        np.savetxt(file, mesh.faces + 1, fmt="f %d %d %d")
+
+
+@contextmanager
+def blaming(path: str | Path) -> Iterator[None]:
+    """Put the file's name in front of any complaint about it."""
+    try:
+        yield
+    except MtutError as error:
+        raise MtutError(f"{path}: {error}") from error
+    except OSError as error:
+        raise MtutError(f"{path}: {error.strerror or error}") from error

@@ -1,0 +1,15 @@
+"""One progress bar for all long work. It appears after a second, and TQDM_DISABLE=1 silences it."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(items: Iterable | None, doing: str, **options: Any) -> tqdm:
+    return tqdm(items, desc=doing, delay=1, leave=False, mininterval=0.5, **options)
+
+
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")

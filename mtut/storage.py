@@ -1,0 +1,38 @@
+"""Writing files so that an interrupt, or a second process, never leaves half of one."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, which becomes `target` only if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        try:
+            draft.replace(target)
+        except OSError:
+            if not (draft.is_dir() and target.is_dir()):  # else another process made the same folder first
+                raise
+
+
+def write_bytes(target: Path, content: bytes) -> None:
+    with staged(target) as draft:
+        draft.write_bytes(content)
+
+
+def write_json(target: Path, value: Any) -> None:
+    write_bytes(target, (json.dumps(value, indent=1) + "\n").encode())
+
+
+def digest(value: Any) -> str:
+    """A short hash of bytes, or of anything that JSON can hold."""
+    content = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()[:20]
