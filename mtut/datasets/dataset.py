@@ -1,0 +1,65 @@
+"""A data set is lists of labelled mesh files; splits are seeded and stratified."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from mtut import MtutError
+from mtut.mesh import Mesh, load
+from mtut.progress import progress
+
+
+@dataclass(frozen=True)
+class Example:
+    """One mesh file and the name of its class."""
+
+    path: Path
+    label: str
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """The repaired mesh, read on first use."""
+        return load(self.path)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`classes` is in alphabetical order. `drawn` says that a seed, not the folders, chose the test meshes."""
+
+    name: str
+    classes: list[str]
+    train: list[Example]
+    test: list[Example]
+    validation: list[Example] = field(default_factory=list)
+    aligned: bool = False
+    drawn: bool = False
+
+    def __repr__(self) -> str:
+        sizes = {"train": self.train, "validation": self.validation, "test": self.test}
+        listed = ", ".join(f"{len(examples)} {split}" for split, examples in sizes.items() if examples)
+        return f"Dataset({self.name!r}: {len(self.classes)} classes, {listed})"
+
+    def with_validation(self, share: float, seed: int) -> "Dataset":
+        """Move a share of each class's training meshes to `validation`."""
+        if not 0 < share < 1:
+            raise MtutError(f"the validation share must be between 0 and 1, not {share}")
+        train, validation = split(self.train, share, seed)
+        return replace(self, train=train, validation=self.validation + validation)
+
+
+def split(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
+    """Hold out `share` of each class: at least one mesh, but never its last. Copies stay on one side."""
+    copies: dict[str, list[Example]] = defaultdict(list)
+    for example in progress(examples, "reading meshes"):
+        copies[example.mesh.digest].append(example)
+    by_class = defaultdict(list)
+    for group in copies.values():
+        by_class[group[0].label].append(group)
+    rng, held = np.random.default_rng(seed), set()
+    for _, groups in sorted(by_class.items()):
+        count = min(max(1, round(share * len(groups))), len(groups) - 1)
+        held.update(example for at in rng.permutation(len(groups))[:count] for example in groups[at])
+    return [e for e in examples if e not in held], [e for e in examples if e in held]

@@ -1,0 +1,67 @@
+"""Find the labelled meshes in a folder."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from mtut import MtutError
+from mtut.datasets.dataset import Dataset, Example, split
+from mtut.mesh import SUFFIXES
+
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(["val", "valid", "validation"], "validation")
+OTHER_FORMATS = (".3ds", ".3mf", ".dae", ".fbx", ".gltf", ".step", ".stp", ".vtk", ".wrl")
+TEST_SHARE = 0.2
+
+
+def read_folder(folder: Path, seed: int = 0) -> Dataset:
+    """Read `<class>/<meshes>`, `<class>/<split>/<meshes>` or `<split>/<class>/<meshes>`.
+
+    If no mesh is in a split folder, or only in training ones, a seeded fifth of each class is held out.
+    """
+    found: dict[str | None, list[Example]] = defaultdict(list)
+    places = {path: list(path.relative_to(folder).parts[:-1]) for path in mesh_files(folder)}
+    # The top level holds the classes (one may be called "train"), unless it holds nothing but splits.
+    level = int(all(parents[0].lower() in SPLITS for parents in places.values() if parents))
+    for path, parents in places.items():
+        if len(parents) <= level:
+            raise MtutError(f"{path}: this mesh has no class; lay the folder out as <class>/<meshes>")
+        label = parents.pop(level)
+        part = next((SPLITS[name.lower()] for name in parents if name.lower() in SPLITS), None)
+        found[part].append(Example(path, label))
+    if not found:
+        raise MtutError(f"{folder}: no mesh files ({', '.join(SUFFIXES)}) in any <class>/ folder")
+    if None in found and len(found) > 1:
+        raise MtutError(
+            f"{found[None][0].path}: other meshes are in train/ or test/ folders, but not this one"
+        )
+    classes = sorted({example.label for examples in found.values() for example in examples})
+    train, test = found[None] or found["train"], found["test"]
+    if drawn := not test:
+        train, test = split(train, TEST_SHARE, seed)
+    return Dataset(folder.resolve().name, classes, train, test, found["validation"], drawn=drawn)
+
+
+def mesh_files(folder: Path) -> list[Path]:
+    """Every mesh file below `folder`, in an order that no file system changes. Hidden files are passed over."""
+    files = sorted(_visible_files(folder), key=lambda path: path.parts)
+    meshes = [path for path in files if path.suffix.lower() in SUFFIXES]
+    converted = {path.with_suffix("") for path in meshes}
+    for path in files:
+        if path.suffix.lower() in OTHER_FORMATS and path.with_suffix("") not in converted:
+            raise MtutError(f"{path}: convert this mesh to one of {', '.join(SUFFIXES)}, or move it away")
+    return meshes
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for name in filter(_visible, os.listdir(folder)):
+        path = folder / name
+        if not path.is_dir():
+            yield path
+        elif not folder.resolve().is_relative_to(path.resolve()):  # a link to a parent would never end
+            yield from _visible_files(path)
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"

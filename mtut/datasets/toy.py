@@ -1,0 +1,130 @@
+"""The built-in toy set: seeded creatures, each a skeleton of bent limbs wrapped in a smooth skin."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import igl
+import numpy as np
+
+from mtut import config
+from mtut.mesh import Mesh, normalise, random_rotation, repair, write_obj
+from mtut.progress import progress
+from mtut.storage import staged
+
+TRAIN, TEST, FACES = 12, 4, 500  # meshes of each class, and faces of each mesh
+
+
+class Limb(NamedTuple):
+    """A chain of bones whose radius runs evenly from `radii[0]` to `radii[1]`. It bends at each joint."""
+
+    part: str
+    start: tuple[float, float, float]
+    heading: tuple[float, float, float]
+    length: float
+    radii: tuple[float, float]
+    bones: int = 1
+    bend: float = 0.0
+
+
+def _mirrored(limb: Limb) -> list[Limb]:
+    (x, y, z), (u, v, w) = limb.start, limb.heading
+    return [limb, limb._replace(start=(-x, y, z), heading=(-u, v, w))]
+
+
+def _ring(count: int, limb: Limb) -> list[Limb]:
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return [limb._replace(heading=(np.cos(a), limb.heading[1], np.sin(a))) for a in angles]
+
+
+PLANS = {
+    "biped": [
+        Limb("body", (0, 0, 0), (0, 1, 0), 0.55, (0.2, 0.22)),
+        Limb("head", (0, 0.95, 0), (0, 1, 0), 0.05, (0.19, 0.19)),
+        *_mirrored(Limb("limb", (0.2, 0.6, 0), (1, -0.1, 0), 0.8, (0.1, 0.075), 2, 0.4)),
+        *_mirrored(Limb("limb", (0.13, -0.1, 0), (0.35, -1, 0), 0.95, (0.12, 0.08), 2, 0.2)),
+    ],
+    "bird": [
+        Limb("body", (0, 0, -0.3), (0, 0.1, 1), 0.55, (0.2, 0.26)),
+        Limb("head", (0, 0.15, 0.4), (0, 1, 0.7), 0.7, (0.14, 0.07), 2, 0.35),
+        Limb("tail", (0, 0, -0.4), (0, 0.2, -1), 0.45, (0.08, 0.15), 1, 0.2),
+        *_mirrored(Limb("limb", (0.15, 0.1, 0.1), (1, 0.3, 0), 1.1, (0.16, 0.07), 3, 0.25)),
+    ],
+    "octopus": [
+        Limb("body", (0, 0, 0), (0, 1, 0), 0.1, (0.22, 0.22)),
+        Limb("head", (0, 0.3, 0), (0, 1, 0), 0.2, (0.26, 0.33), 1, 0.2),
+        *_ring(6, Limb("limb", (0, -0.05, 0), (1, -0.45, 0), 1.1, (0.11, 0.07), 4, 0.2)),
+    ],
+    "quadruped": [
+        Limb("body", (0, 0, -0.4), (0, 0, 1), 0.8, (0.23, 0.25)),
+        Limb("head", (0, 0.15, 0.55), (0, 1, 0.8), 0.5, (0.12, 0.18), 1, 0.3),
+        Limb("tail", (0, 0.1, -0.55), (0, 0.5, -1), 0.6, (0.08, 0.07), 2, 0.4),
+        *_mirrored(Limb("limb", (0.17, -0.1, 0.4), (0.2, -1, 0.1), 0.75, (0.1, 0.075), 2, 0.18)),
+        *_mirrored(Limb("limb", (0.17, -0.1, -0.4), (0.2, -1, -0.1), 0.75, (0.11, 0.075), 2, 0.18)),
+    ],
+    "snake": [
+        Limb("head", (0, 0, 0.1), (0, 0, 1), 0.15, (0.19, 0.14)),
+        Limb("body", (0, 0, 0), (0, 0, -1), 1.2, (0.12, 0.15), 4, 0.45),
+        Limb("tail", (np.nan, np.nan, np.nan), (0, 0, -1), 1.2, (0.15, 0.07), 4, 0.45),
+    ],
+    "starfish": [
+        Limb("body", (0, 0, 0), (0, 1, 0), 0.02, (0.27, 0.27)),
+        *_ring(5, Limb("limb", (0, 0, 0), (1, 0, 0), 1.05, (0.2, 0.07), 3, 0.22)),
+    ],
+}
+
+
+def toy_folder() -> Path:
+    """The toy set as OBJ files under `<class>/{train,test}`, generated on first use. No two stand alike."""
+    folder = config.data_folder() / "toy"
+    if not folder.exists():
+        with staged(folder) as draft:
+            for kind, seed in progress(
+                [(k, s) for k in PLANS for s in range(TRAIN + TEST)], "making toy shapes"
+            ):
+                path = draft / kind / ("train" if seed < TRAIN else "test") / f"{kind}_{seed:02}.obj"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                mesh = creature(kind, seed)
+                turn = random_rotation(np.random.default_rng([seed, *kind.encode()]))
+                write_obj(path, mesh.moved(mesh.vertices @ turn))
+    return folder
+
+
+def creature(kind: str, seed: int = 0, faces: int = FACES) -> Mesh:
+    """One of `PLANS` in a seeded pose and build: closed, of unit area, with y up."""
+    bones = _skeleton(PLANS[kind], np.random.default_rng([*kind.encode(), seed]))
+    step, ends = 0.055, np.concatenate([bones[:, :3], bones[:, 4:7]])
+    axes = [
+        np.arange(low - 0.45, high + 0.45, step) for low, high in zip(ends.min(0), ends.max(0), strict=True)
+    ]
+    grid = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1]).reshape(3, -1).T  # x runs fastest
+    # A soft minimum of the distances to the bones rounds off the joints.
+    field = -0.03 * np.log(np.exp(-_distances(grid, bones) / 0.03).sum(axis=0))
+    vertices, triangles = igl.marching_cubes(field, np.ascontiguousarray(grid), *map(len, axes), 0.0)[:2]
+    return normalise(repair(Mesh(*igl.qslim(vertices, triangles.astype(np.int32), faces)[:2])))
+
+
+def _skeleton(plan: list[Limb], rng: np.random.Generator) -> np.ndarray:
+    """(bones, 8) each bone's start, radius there, end and radius there. A NaN start continues the last limb."""
+    bones, joint = [], np.zeros(3)
+    for limb in plan:
+        if not np.isnan(limb.start[0]):
+            joint, heading = np.array(limb.start), np.array(limb.heading) / np.linalg.norm(limb.heading)
+        radii = np.linspace(*limb.radii, limb.bones + 1) * rng.uniform(0.9, 1.2)
+        length = limb.length / limb.bones * rng.uniform(0.85, 1.15)
+        for bone in range(limb.bones):
+            heading = heading + rng.normal(0, limb.bend, 3)
+            heading /= np.linalg.norm(heading)
+            bones.append([*joint, radii[bone], *(joint := joint + length * heading), radii[bone + 1]])
+    return np.array(bones)
+
+
+def _distances(points: np.ndarray, bones: np.ndarray) -> np.ndarray:
+    """(bones, N) how far `points` (N, 3) are outside each tapered bone."""
+    start, axis = bones[:, :3], bones[:, 4:7] - bones[:, :3]
+    length2 = (axis**2).sum(axis=1, keepdims=True)
+    along = axis @ points.T - (axis * start).sum(axis=1, keepdims=True)
+    away2 = (points**2).sum(axis=1) - 2 * start @ points.T + (start**2).sum(axis=1, keepdims=True)
+    t = (along / length2).clip(0, 1)
+    return np.sqrt(np.abs(away2 - 2 * t * along + t * t * length2)) - (
+        bones[:, 3:4] * (1 - t) + bones[:, 7:] * t
+    )

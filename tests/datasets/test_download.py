@@ -1,0 +1,159 @@
+import io
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from tqdm import tqdm
+
+from mtut import MtutError
+from mtut.datasets import Unavailable
+from mtut.datasets.download import Archive, unpacked
+
+FILES = {f"pets/{name}/a.obj": np.random.default_rng(0).bytes(100_000) for name in ("cat", "dog")}
+
+
+def tar(files=FILES, mode="w:gz", link=None):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
+        if link:
+            member = tarfile.TarInfo("pets/link")
+            member.type, member.linkname = tarfile.SYMTYPE, link
+            archive.addfile(member)
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def zipped(files=FILES):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    monkeypatch.setenv("MTUT_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.delenv("MTUT_MIRROR")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def server(home):
+    """A loopback server of `server.pages`. `server.pets` is an archive whose official address is on it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            host.asked.append(self.path)
+            if self.path not in host.pages:
+                return self.send_error(404)
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(host.pages[self.path]) + host.missing))
+            self.end_headers()
+            self.wfile.write(host.pages[self.path])
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as host:
+        host.pages, host.asked, host.missing, host.url = {}, [], 0, f"http://127.0.0.1:{host.server_port}"
+        host.pets = Archive("pets", f"{host.url}/official", meshes=2)
+        threading.Thread(target=host.serve_forever, args=[0.01]).start()
+        yield host
+        host.shutdown()
+
+
+@pytest.mark.parametrize(
+    "content", [tar(), tar(mode="w:xz"), zipped(FILES | {"__MACOSX/._a.obj": b""})], ids=len
+)
+def test_downloads_once(server, home, content):
+    server.pages["/official"] = content
+    assert (unpacked(server.pets) / "cat/a.obj").read_bytes() == FILES["pets/cat/a.obj"]
+    assert unpacked(server.pets) == home / "pets"
+    assert server.asked == ["/official"]
+    assert [path.name for path in home.iterdir()] == ["pets"]
+
+
+def test_shows_progress(server, monkeypatch, capsys):
+    monkeypatch.setattr("mtut.progress.tqdm", lambda *a, **options: tqdm(*a, **options | {"delay": 0}))
+    server.pages["/official"] = tar()
+    unpacked(server.pets)
+    assert "downloading official" in capsys.readouterr().err
+
+
+FAILURES = {
+    "answered 404": (None, 0),
+    "web page": (b"<html>Please sign in</html>", 0),
+    "broke off": (tar()[:100_000], 100_000),
+    "cut off or damaged": (tar()[:150_000], 0),
+    "cut off": (zipped()[:150_000], 0),
+    "holds 1 meshes where 2": (tar({"pets/cat/a.obj": b""}), 0),
+    "outside its folder": (tar(FILES | {"../../../escaped": b""}), 0),
+    "write outside": (tar(FILES | {"pets/link/escaped": b""}, link="../../../.."), 0),
+}
+
+
+@pytest.mark.parametrize("cause", FAILURES)
+def test_a_failure_tells_the_manual_route_and_leaves_nothing(server, home, cause):
+    content, server.missing = FAILURES[cause]
+    server.pages = {"/official": content} if content else {}
+    with pytest.raises(Unavailable, match=f"{cause}.*by hand, download {server.pets.url} into"):
+        unpacked(server.pets)
+    assert list(home.parent.rglob("*")) == [home]
+    server.pages, server.missing = {"/official": tar()}, 0
+    assert unpacked(server.pets).is_dir()
+
+
+def test_a_zip_cannot_write_outside(server, home):
+    server.pages["/official"] = zipped(FILES | {"../../../escaped": b""})
+    folder = unpacked(server.pets)
+    assert list(home.parent.rglob("escaped")) == [folder / "escaped"]
+
+
+def test_an_interrupt_leaves_nothing(server, home, monkeypatch):
+    def interrupt(bar, amount):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tqdm, "update", interrupt)
+    server.pages["/official"] = tar()
+    with pytest.raises(KeyboardInterrupt, match="interrupted.*by hand"):
+        unpacked(server.pets)
+    assert not list(home.iterdir())
+
+
+def test_the_manual_route_works(server, home):
+    (home / "pets.tar.gz").write_bytes(tar())
+    assert (unpacked(server.pets) / "dog").is_dir()
+    assert not server.asked
+
+
+def test_a_mirror_url_replaces_the_official_address(server, monkeypatch):
+    monkeypatch.setenv("MTUT_MIRROR", f"{server.url}/mirror/")
+    server.pages = {"/official": tar()}
+    with pytest.raises(Unavailable, match="404"):
+        unpacked(server.pets)
+    server.pages["/mirror/pets.zip"] = zipped()
+    assert (unpacked(server.pets) / "dog").is_dir()
+    assert "/official" not in server.asked
+
+
+def test_an_empty_mirror_folder_means_offline(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTUT_MIRROR", str(tmp_path))
+    with pytest.raises(Unavailable, match="holds no archive"):
+        unpacked(server.pets)
+    (tmp_path / "pets.tar.bz2").write_bytes(tar(mode="w:bz2"))
+    assert (unpacked(server.pets) / "dog").is_dir()
+    assert not server.asked
+
+
+def test_a_folder_that_lost_a_mesh_is_noticed(server):
+    server.pages["/official"] = tar()
+    (unpacked(server.pets) / "cat/a.obj").unlink()
+    with pytest.raises(MtutError, match="1 meshes where 2"):
+        unpacked(server.pets)
