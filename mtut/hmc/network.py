@@ -1,0 +1,116 @@
+"""HMC, the mesh classifier: cell features, a stack of layers, and a readout from all three ranks."""
+
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+from mtut import MtutError
+from mtut.hmc.complex import NEIGHBOURHOODS, lift
+from mtut.hmc.features import CHANNELS, cell_features, log_scaled
+from mtut.hmc.layer import Cells, HMCLayer
+from mtut.mesh import Mesh, normalise, random_rotation
+from mtut.model import Model, Standardise, Task
+
+MAX_FACES = 500_000
+
+
+class ComplexData(Data):
+    """Features `x_0`, `x_1`, `x_2` and neighbour pairs. A batch is one big complex of separate pieces."""
+
+    def __cat_dim__(self, key: str, *args: Any, **kwargs: Any) -> int:
+        return 1 if key in NEIGHBOURHOODS or key == "face" else 0
+
+    def __inc__(self, key: str, *args: Any, **kwargs: Any) -> Tensor | int:
+        """How far the next mesh's cell numbers shift: rows and columns each by the size of their own rank."""
+        if key in NEIGHBOURHOODS:
+            return torch.tensor([[len(self[f"x_{rank}"])] for rank in NEIGHBOURHOODS[key]], dtype=torch.int32)
+        return super().__inc__(key, *args, **kwargs)
+
+
+class HMC(Model):
+    """The defaults are the network of the TopoModelX tutorial, on scaled features.
+
+    Args:
+        width: Channels on every rank, at both levels.
+        layers: How many two-level layers to stack.
+        activation: "relu" or "tanh".
+        residual: Whether each layer after the first adds its result to its input.
+        scaled: Whether to take logarithms of sizes and ratios, and to standardise every feature.
+        stretch: The standard deviation of a random scale along each axis, in training.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        width: int = 60,
+        layers: int = 1,
+        activation: str = "relu",
+        residual: bool = False,
+        scaled: bool = True,
+        stretch: float = 0.0,
+    ) -> None:
+        super().__init__(task)
+        if min(width, layers) < 1:
+            raise MtutError(f"HMC needs a width and a layer count of 1 or more, not {width} and {layers}")
+        self.residual, self.scaled, self.stretch = residual, scaled, stretch
+        self.standardise = nn.ModuleList(Standardise(d) for d in CHANNELS)
+        self.layers = nn.ModuleList(
+            HMCLayer((width,) * 3 if depth else CHANNELS, width, activation) for depth in range(layers)
+        )
+        self.head = nn.Linear(3 * width, task.classes)
+
+    def prepare(self, mesh: Mesh) -> Data:
+        if len(mesh.faces) > MAX_FACES:
+            raise MtutError(
+                f"{len(mesh.faces):,} faces is over HMC's limit of {MAX_FACES:,}: simplify it first"
+            )
+        cells = lift(mesh)
+        indices = cells.pairs | {"face": mesh.faces.T}
+        tensors = {name: torch.from_numpy(array.astype(np.int32)) for name, array in indices.items()}
+        return ComplexData(**self._features(mesh), **tensors, sizes=cells.sizes, num_nodes=cells.sizes[0])
+
+    def preparation(self) -> dict[str, Any]:
+        return {"scaled": self.scaled}
+
+    def sample(self, data: Data, rng: np.random.Generator) -> Data:
+        """In training, turn an unaligned mesh at random, and stretch it if asked."""
+        if self.training and not self.task.aligned:  # only positions and normals feel a rotation
+            turn = torch.from_numpy(random_rotation(rng)).float()
+            data.x_0 = (data.x_0.reshape(-1, 3) @ turn).view(-1, 6)
+            data.x_2 = torch.cat([data.x_2[:, :1], data.x_2[:, 1:4] @ turn, data.x_2[:, 4:]], dim=1)
+        if self.training and self.stretch:
+            vertices = data.x_0[:, :3].numpy() * rng.normal(1, self.stretch, 3).clip(0.5, 1.5)
+            data.update(self._features(normalise(Mesh(vertices, data.face.T.numpy()))))
+        return data
+
+    def calibrate(self, batch: Batch) -> None:
+        if self.scaled:
+            for rank, standardise in enumerate(self.standardise):
+                cast(Standardise, standardise).fit(batch[f"x_{rank}"])
+
+    def encode(self, batch: Batch, layers: int | None = None) -> Cells:
+        """Features on every vertex, edge and face of the batch, after all layers or after the first few."""
+        h = tuple(standardise(batch[f"x_{rank}"]) for rank, standardise in enumerate(self.standardise))
+        for depth, layer in enumerate(list(self.layers)[:layers]):
+            new = layer(h, batch)
+            h = tuple(map(torch.add, h, new)) if self.residual and depth else new
+        return h
+
+    def embed(self, batch: Batch) -> Tensor:
+        """(B, 3 * width) each mesh's mean vertex, mean edge and mean face, side by side."""
+        means = [
+            torch.stack([cells.mean(dim=0) for cells in h.split(sizes)])
+            for h, sizes in zip(self.encode(batch), zip(*batch.sizes, strict=True), strict=True)
+        ]
+        return torch.cat(means, dim=1)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """(B, C). One linear map of the three means equals the sum of a linear map for each rank."""
+        return self.head(self.embed(batch))
+
+    def _features(self, mesh: Mesh) -> dict[str, Tensor]:
+        features = log_scaled(cell_features(mesh)) if self.scaled else cell_features(mesh)
+        return {f"x_{r}": torch.from_numpy(x.astype(np.float32, order="C")) for r, x in enumerate(features)}

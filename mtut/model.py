@@ -1,0 +1,86 @@
+"""The contract that every model keeps, so that one loop can train, save and run them all."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+from mtut.mesh import Mesh, random_rotation
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the data asks of a model. `aligned` means that all its meshes stand the same way up and round."""
+
+    classes: int
+    aligned: bool = False
+
+
+class Model(nn.Module):
+    """A network on meshes. Write `prepare` and `forward`; the other steps have defaults.
+
+    A subclass is built as `Subclass(task, **settings)`, with settings that JSON can hold.
+    """
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+
+    def prepare(self, mesh: Mesh) -> Data:
+        """The model's inputs for one repaired, normalised mesh. Done once, and cached."""
+        raise NotImplementedError
+
+    def preparation(self) -> dict[str, Any] | None:
+        """Every setting that `prepare` reads, to key the disk cache. None turns that cache off."""
+        return None
+
+    def sample(self, data: Data, rng: np.random.Generator) -> Data:
+        """What is drawn anew at each visit. `data` is a shallow copy: replace its tensors, never edit them.
+
+        By default, training on unaligned data turns `data.pos` at random.
+        """
+        if self.training and not self.task.aligned and data.pos is not None:
+            data.pos = data.pos @ torch.from_numpy(random_rotation(rng)).to(data.pos.dtype)
+        return data
+
+    def calibrate(self, batch: Batch) -> None:
+        """Set feature statistics from a batch of training meshes, once, before training."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        """(B, C) logits, one row a mesh, each independent of its batch mates in eval mode."""
+        raise NotImplementedError
+
+    def embed(self, batch: Batch) -> Tensor:
+        """(B, d) a descriptor of each mesh; by default its class probabilities."""
+        return self(batch).softmax(dim=1)
+
+    def loss(self, logits: Tensor, batch: Batch, smoothing: float) -> Tensor:
+        """What training minimises; by default cross-entropy against `batch.y`."""
+        return nn.functional.cross_entropy(logits, batch.y, label_smoothing=smoothing)
+
+    def refine(self, logits: Tensor, batch: Batch) -> Tensor:
+        """A last step at prediction time; by default none."""
+        return logits
+
+
+class Standardise(nn.Module):
+    """Shift and scale each channel by statistics of the training set, which are saved with the weights."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("std", torch.ones(channels))
+
+    def fit(self, x: Tensor) -> None:
+        std, mean = torch.std_mean(x, dim=0)
+        self.mean.copy_(mean)
+        self.std.copy_(torch.where(std > 1e-4, std, 1))  # a constant channel holds rounding noise alone
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
