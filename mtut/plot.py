@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,7 +22,7 @@ CLAY, PALE, WIRE = np.array([0.93, 0.8, 0.62]), np.array([0.93, 0.93, 0.93]), np
 
 def show(
     mesh: Mesh,
-    values: ArrayLike | None = None,
+    values: ArrayLike | dict[str, ArrayLike] | None = None,
     on: str | None = None,
     *,
     names: Sequence[str] | None = None,
@@ -40,51 +41,63 @@ def show(
     Args:
         values: Floats go through `cmap`, from `limits[0]` to `limits[1]`. Integers, booleans and strings are
             labels. An (N, 3) array is RGB, 0 to 1. NaN, False and negative labels leave a cell blank.
+            To paint several kinds of cell at once, give a dict such as `{"faces": ..., "vertices": ...}`.
         on: "vertices", "edges" (in the order of `mesh.edges`) or "faces". Needed only if two counts are equal.
         names: What the legend calls labels 0, 1, 2 and so on.
         key: Whether to add a colour bar or a legend.
         wire: Whether to draw the edges; by default, up to 2,000 faces.
         numbered: Write each cell's number on the "vertices", "edges" or "faces" of a small mesh.
         view: Degrees round the `up` axis, and above the horizon.
-        ax: A panel to draw in. Without it the picture is shown at once, followed in a notebook by a live view
-            if meshplot is installed.
+        ax: A panel to draw in. Without it the picture is shown at once, followed in a notebook by a live
+            view if meshplot is installed.
     """
-    panel = ax or panels(1, size=3.6)[0]
-    colours, dots = np.tile(CLAY, (len(mesh.faces), 1)), False
-    if values is None:
-        on = "faces"
+    if isinstance(values, dict):
+        layers = {_cells(mesh, _array(v), kind): _array(v) for kind, v in values.items()}
     else:
-        values = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)  # type: ignore[union-attr]
-        on = _cells(mesh, values, on)
-        colours = _colours(values, names, cmap, limits, panel if key else None)
-        dots = on == "vertices" and (values.dtype.kind != "f" or bool(np.isnan(colours).any()))
+        layers = {} if values is None else {_cells(mesh, _array(values), on): _array(values)}
+    panel = ax or panels(1, size=5, height=3.4)[0]
+    paint = {kind: _colours(v, names, cmap, limits, panel if key else None) for kind, v in layers.items()}
+    # The surface takes its colours (F, corner, RGB) from the faces, or blends a number given on every vertex.
+    surface = np.tile(PALE if layers else CLAY, (len(mesh.faces), 3, 1))
+    if "faces" in paint:
+        surface = np.where(np.isnan(paint["faces"][:, None]), surface, paint["faces"][:, None])
+    elif (
+        "vertices" in paint and layers["vertices"].dtype.kind == "f" and not np.isnan(paint["vertices"]).any()
+    ):
+        surface = paint.pop("vertices")[mesh.faces]
 
-    size = int(np.clip(2 * min(panel.bbox.size), 200, 1400))  # twice the pixels, for smooth outlines
+    size = int(np.clip(2 * max(panel.bbox.size), 200, 1400))  # twice the pixels, for smooth outlines
     raster = rasterise(mesh, size, view, up)
     picture = np.ones((size, size, 3), np.float32)
     wire = len(mesh.faces) <= 2000 if wire is None else wire
-    picture[raster.covered] = _paint(mesh, raster, colours, on, dots, wire).clip(0, 1)
+    picture[raster.covered] = _pixels(mesh, raster, surface, paint.get("edges"), wire).clip(0, 1)
     panel.imshow(picture)
-    if dots:
-        seen = raster.shows(raster.points) & ~np.isnan(colours[:, 0])
-        area = np.clip(4000 / max(seen.sum(), 1), 4, 45)
-        panel.scatter(*raster.points[seen, :2].T, area, colours[seen], edgecolors="white", linewidths=0.4)
+    if (dots := paint.get("vertices")) is not None:
+        seen = raster.shows(raster.points) & ~np.isnan(dots[:, 0])
+        (x, y, _), area = raster.points[seen].T, np.clip(4000 / max(seen.sum(), 1), 4, 45)
+        panel.scatter(x, y, s=area, c=dots[seen], edgecolors="white", linewidths=0.4)
     if numbered:
         _number(mesh, raster, numbered, panel)
+    left, top = raster.points[:, :2].min(axis=0) - 0.04 * size  # the shape is centred, so crop evenly
+    wide = panel.bbox.width / panel.bbox.height
+    half = max(size / 2 - left, (size / 2 - top) * wide)
+    panel.set(xlim=(size / 2 - half, size / 2 + half), ylim=(size / 2 + half / wide, size / 2 - half / wide))
     panel.set_axis_off()
     panel.set_title(title, fontsize=10, parse_math=False)
     if ax is None:
         plt.show()
         if in_notebook() and find_spec("meshplot"):
-            _live(mesh.moved(facing(mesh, view, up)), colours, on, dots)
+            _live(mesh.moved(facing(mesh, view, up)), surface, paint.get("edges"), dots)
 
 
-def panels(columns: int, rows: int = 1, size: float = 2.6) -> list[Axes]:
-    """A new figure's panels, each `size` inches square, row by row."""
-    _, axes = plt.subplots(
-        rows, columns, figsize=(columns * size, rows * size), squeeze=False, layout="constrained"
-    )
-    return list(axes.flat)
+def panels(columns: int, rows: int = 1, size: float = 2.6, height: float | None = None) -> list[Axes]:
+    """A new figure's panels, row by row. Each is `size` inches wide, and square unless `height` is given."""
+    inches = columns * size, rows * (height or size)
+    return list(plt.subplots(rows, columns, figsize=inches, squeeze=False, layout="constrained")[1].flat)
+
+
+def _array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def _cells(mesh: Mesh, values: np.ndarray, on: str | None) -> str:
@@ -147,25 +160,21 @@ def _label_colours(labels: np.ndarray) -> np.ndarray:
     )
 
 
-def _paint(mesh: Mesh, raster: Raster, colours: np.ndarray, on: str, dots: bool, wire: bool) -> np.ndarray:
-    """(N, 3) the colour of each covered pixel."""
-    face, filled = raster.face, np.where(np.isnan(colours), PALE, colours)
-    if on == "faces":
-        pixels = filled[face]
-    elif on == "vertices" and not dots:
-        pixels = np.einsum("nk,nkc->nc", raster.weights, filled[mesh.faces[face]])
-    else:
-        pixels = np.tile(PALE, (len(face), 1))
-    pixels = pixels * raster.light[:, None]
+def _pixels(
+    mesh: Mesh, raster: Raster, surface: np.ndarray, colours: np.ndarray | None, wire: bool
+) -> np.ndarray:
+    """(N, 3) the colour of each covered pixel. `colours` (E, 3) are those of the edges."""
+    face = raster.face
+    pixels = np.einsum("nk,nkc->nc", raster.weights, surface[face]) * raster.light[:, None]
     if wire:
         ink = 0.3 * (1.3 - raster.to_side.min(axis=1, keepdims=True)).clip(0, 1)
         pixels += ink * (WIRE - pixels)
-    if on == "edges":
+    if colours is not None:
         distance = np.where(np.isnan(colours[mesh.face_edges[face], 0]), np.inf, raster.to_side)
         # Lines take a share of the typical edge, and are thicker when only a few are drawn.
         size, few = len(raster.covered), np.isnan(colours[:, 0]).mean() > 0.7
         edge = np.median(np.linalg.norm(np.subtract(*raster.points[mesh.edges.T]), axis=1))
-        marked = distance.min(axis=1) < np.clip(0.1 * edge, size / (170 if few else 450), size / 90)
+        marked = distance.min(axis=1) < np.clip(0.075 * edge, size / (170 if few else 450), size / 90)
         nearest = mesh.face_edges[face, distance.argmin(axis=1)][marked]
         pixels[marked] = colours[nearest] * (0.6 + 0.4 * raster.light[marked, None])
     return pixels
@@ -180,29 +189,23 @@ def _number(mesh: Mesh, raster: Raster, kind: str, ax: Axes) -> None:
         ax.text(middles[cell, 0], middles[cell, 1], str(cell), ha="center", va="center", size=9, bbox=tag)
 
 
-def _live(mesh: Mesh, colours: np.ndarray, on: str, dots: bool) -> None:
-    """A view to turn and zoom. meshplot gets RGB only, because its own colour maps fail on today's Matplotlib."""
+def _live(mesh: Mesh, surface: np.ndarray, lines: np.ndarray | None, dots: np.ndarray | None) -> None:
+    """A view to turn and zoom. meshplot gets RGB only, as its colour maps fail on today's Matplotlib."""
     import meshplot
     from IPython.display import display
 
     points = mesh.vertices - mesh.vertices.mean(axis=0)
     points = points / np.ptp(points, axis=0).max()
-    marked, filled = ~np.isnan(colours[:, 0]), np.where(np.isnan(colours), PALE, colours)
-    # Three vertices of its own for every face leave meshplot no doubt about what the colours belong to.
-    if on == "faces":
-        corner_colours = np.repeat(filled, 3, axis=0)
-    else:
-        smooth = on == "vertices" and not dots
-        corner_colours = filled[mesh.faces.ravel()] if smooth else np.tile(PALE, (mesh.faces.size, 1))
     viewer = meshplot.Viewer({"width": 420, "height": 360})
+    # Three vertices of its own for every face leave meshplot no doubt about what the colours belong to.
     faces, matte = np.arange(mesh.faces.size).reshape(-1, 3), {"metalness": 0.0, "roughness": 0.8}
-    viewer.add_mesh(points[mesh.faces.ravel()], faces, corner_colours, shading=matte)
-    if dots and marked.any():
-        viewer.add_points(
-            points[marked], colours[marked], shading={"point_size": 0.07, "point_shape": "square"}
-        )
-    elif on == "edges":
-        shades, shade = np.unique(np.rint(colours[marked] * 15).astype(int), axis=0, return_inverse=True)
+    surface = surface if lines is None else 0.35 * surface  # lines are one pixel wide, and need a dark ground
+    viewer.add_mesh(points[mesh.faces.ravel()], faces, surface.reshape(-1, 3), shading=matte)
+    if dots is not None and (marked := ~np.isnan(dots[:, 0])).any():
+        viewer.add_points(points[marked], dots[marked], shading={"point_size": 0.07, "point_shape": "square"})
+    if lines is not None:
+        marked = ~np.isnan(lines[:, 0])
+        shades, shade = np.unique(np.rint(lines[marked] * 15).astype(int), axis=0, return_inverse=True)
         for number, (red, green, blue) in enumerate(shades):  # a set of lines has a single colour
             ends = points[mesh.edges[marked][shade == number].T]
             viewer.add_lines(*ends, shading={"line_color": f"#{red:x}{green:x}{blue:x}"})

@@ -27,7 +27,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`classes` is in alphabetical order. `drawn` says that a seed, not the folders, chose the test meshes."""
+    """`classes` is in alphabetical order. `drawn` says that a seed, not a folder, chose the test meshes."""
 
     name: str
     classes: list[str]
@@ -58,7 +58,8 @@ def split(examples: list[Example], share: float, seed: int) -> tuple[list[Exampl
     by_class = defaultdict(list)
     for group in copies.values():
         by_class[group[0].label].append(group)
-    rng, held = np.random.default_rng(seed), set()
+    rng = np.random.default_rng(seed)
+    held: set[Example] = set()
     for _, groups in sorted(by_class.items()):
         count = min(max(1, round(share * len(groups))), len(groups) - 1)
         held.update(example for at in rng.permutation(len(groups))[:count] for example in groups[at])

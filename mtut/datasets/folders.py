@@ -44,7 +44,7 @@ def read_folder(folder: Path, seed: int = 0) -> Dataset:
 
 
 def mesh_files(folder: Path) -> list[Path]:
-    """Every mesh file below `folder`, in an order that no file system changes. Hidden files are passed over."""
+    """Every mesh file below `folder`, hidden ones aside, in an order that no file system changes."""
     files = sorted(_visible_files(folder), key=lambda path: path.parts)
     meshes = [path for path in files if path.suffix.lower() in SUFFIXES]
     converted = {path.with_suffix("") for path in meshes}

@@ -18,7 +18,7 @@ class Limb(NamedTuple):
     """A chain of bones whose radius runs evenly from `radii[0]` to `radii[1]`. It bends at each joint."""
 
     part: str
-    start: tuple[float, float, float]
+    start: tuple[float, float, float] | None  # None carries on from the limb before
     heading: tuple[float, float, float]
     length: float
     radii: tuple[float, float]
@@ -27,7 +27,7 @@ class Limb(NamedTuple):
 
 
 def _mirrored(limb: Limb) -> list[Limb]:
-    (x, y, z), (u, v, w) = limb.start, limb.heading
+    (x, y, z), (u, v, w) = limb.start or (0, 0, 0), limb.heading
     return [limb, limb._replace(start=(-x, y, z), heading=(-u, v, w))]
 
 
@@ -64,7 +64,7 @@ PLANS = {
     "snake": [
         Limb("head", (0, 0, 0.1), (0, 0, 1), 0.15, (0.19, 0.14)),
         Limb("body", (0, 0, 0), (0, 0, -1), 1.2, (0.12, 0.15), 4, 0.45),
-        Limb("tail", (np.nan, np.nan, np.nan), (0, 0, -1), 1.2, (0.15, 0.07), 4, 0.45),
+        Limb("tail", None, (0, 0, -1), 1.2, (0.15, 0.07), 4, 0.45),
     ],
     "starfish": [
         Limb("body", (0, 0, 0), (0, 1, 0), 0.02, (0.27, 0.27)),
@@ -104,10 +104,10 @@ def creature(kind: str, seed: int = 0, faces: int = FACES) -> Mesh:
 
 
 def _skeleton(plan: list[Limb], rng: np.random.Generator) -> np.ndarray:
-    """(bones, 8) each bone's start, radius there, end and radius there. A NaN start continues the last limb."""
+    """(bones, 8) each bone's start, its radius there, its end, and its radius there."""
     bones, joint = [], np.zeros(3)
     for limb in plan:
-        if not np.isnan(limb.start[0]):
+        if limb.start:
             joint, heading = np.array(limb.start), np.array(limb.heading) / np.linalg.norm(limb.heading)
         radii = np.linspace(*limb.radii, limb.bones + 1) * rng.uniform(0.9, 1.2)
         length = limb.length / limb.bones * rng.uniform(0.85, 1.15)

@@ -1,0 +1,162 @@
+"""`make bench`: speed and memory, as ratios taken in one run. Arguments pick sections by name."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import toponetx
+import torch
+import trimesh
+from topomodelx.nn.combinatorial.hmc import HMC as Reference
+
+from mtut.datasets import Dataset, load_dataset
+from mtut.hmc import HMC, cell_features, lift
+from mtut.hmc.interop import sparse_neighbourhoods
+from mtut.mesh import Mesh, load, shapes
+from mtut.model import Task
+from mtut.training import prepare, train
+from mtut.training.recipes import PLAIN_ADAM
+from mtut.training.reproduce import hardware
+
+
+def seconds(work, repeats=1):
+    """The best of a few timings."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def report(what, ours, theirs):
+    print(f"  {what:44} {ours:8.3f} s  {theirs / ours:6.1f}x", flush=True)
+
+
+def lifting():
+    """Lifting SHREC11's 600 meshes"""
+    data = load_dataset("shrec11")
+    meshes = [example.mesh for example in data.train + data.test]
+    simplicial = [
+        toponetx.SimplicialComplex(mesh.faces.tolist()) for mesh in meshes
+    ]  # the tutorial is given these
+
+    def through_toponetx():
+        for sc in simplicial:
+            cc = sc.to_combinatorial_complex()
+            b_2 = cc.incidence_matrix(1, 2)
+            coadjacency = b_2.T @ b_2
+            coadjacency.setdiag(0)
+            incidences = [cc.incidence_matrix(rank, rank + 1) for rank in (0, 1)]
+            for matrix in [cc.adjacency_matrix(0, 1), cc.adjacency_matrix(1, 2), coadjacency, *incidences]:
+                torch.from_numpy(matrix.todense()).to_sparse()
+
+    def fresh():  # new objects, which remember no edges
+        return (Mesh(mesh.vertices, mesh.faces) for mesh in meshes)
+
+    report("the tutorial's way (matrices only)", theirs := seconds(through_toponetx), theirs)
+    report("mtut, matrices only", seconds(lambda: [lift(mesh) for mesh in fresh()], 3), theirs)
+    report("mtut, with features", seconds(lambda: [(lift(m), cell_features(m)) for m in fresh()], 3), theirs)
+
+
+def epoch():
+    """One epoch of the tutorial's network (one layer, width 60) on 480 meshes, on the CPU"""
+    data = load_dataset("shrec11")
+    inputs = [(d.x_0, d.x_1, d.x_2, *sparse_neighbourhoods(d)) for d in prepare(HMC(Task(30)), data.train)]
+    labels = torch.tensor([data.classes.index(example.label) for example in data.train])
+    layers = Reference([[[6, 10, 7], [60] * 3, [60] * 3]])
+    heads = torch.nn.ModuleList(torch.nn.Linear(60, 30) for _ in range(3))
+    optimiser = torch.optim.Adam([*layers.parameters(), *heads.parameters()], lr=1e-3)
+
+    def through_topomodelx():
+        for at in np.random.default_rng(0).permutation(len(inputs)):
+            logits = sum(head(h).nanmean(dim=0) for head, h in zip(heads, layers(*inputs[at]), strict=True))
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(logits, labels[at]).backward()
+            optimiser.step()
+
+    report("TopoModelX, one mesh a step", theirs := seconds(through_topomodelx, 2), theirs)
+    same = PLAIN_ADAM | {
+        "rate": 1e-3,
+        "width": 60,
+        "layers": 1,
+        "epochs": 3,
+        "aligned": True,
+        "device": "cpu",
+    }
+    for batch_size, threads in [(1, 1), (4, 1), (16, None)]:
+        untested = Dataset(data.name, data.classes, data.train, [])
+        run = train("hmc", untested, preset="laptop", batch_size=batch_size, threads=threads, **same)
+        what = f"mtut, batch {batch_size}, {threads or torch.get_num_threads()} thread(s)"
+        report(what, min(scores["seconds"] for scores in run.history), theirs)
+
+
+SCALING = """
+import resource, sys, time
+from mtut.mesh import Mesh, shapes
+from mtut.training import load_run
+run, ring = load_run("hmc-shrec11", device="cpu"), shapes.torus({faces} // 50, 25)
+def once(mesh):
+    started = time.perf_counter()
+    run.infer([run.model.prepare(Mesh(mesh.vertices, mesh.faces))])
+    return time.perf_counter() - started
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+once(shapes.tetrahedron())
+before = peak()
+print(min(once(ring) for _ in range(3)), peak(), peak() - before)
+"""
+
+
+def scaling():
+    """Lift and forward pass of the laptop network, each size in a process of its own"""
+    for faces in (500, 5_000, 50_000, 500_000):
+        output = subprocess.check_output([sys.executable, "-c", SCALING.format(faces=faces)], text=True)
+        took, peak, added = map(float, output.split())
+        each = f"{1e6 * took / faces:.1f} µs and {1e3 * added / faces:.1f} kB a face"
+        print(f"  {faces:7,} faces: {took:.3f} s, peak {peak:.0f} MB; {each}", flush=True)
+
+
+def files():
+    """Reading and repairing a file, against trimesh's load, merge and fix_normals"""
+
+    def through_trimesh(path):
+        mesh = trimesh.load_mesh(path)
+        mesh.update_faces(mesh.unique_faces())
+        mesh.fix_normals(multibody=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        for ring in (shapes.torus(25, 10), shapes.torus(500, 100)):
+            for suffix in ("obj", "off", "ply", "stl", "glb"):
+                trimesh.Trimesh(ring.vertices, ring.faces).export(path := Path(scratch, f"ring.{suffix}"))
+                ours, theirs = (seconds(lambda f=f, path=path: f(path), 3) for f in (load, through_trimesh))
+                report(f"{suffix}, {len(ring.faces):,} faces", ours, theirs)
+
+
+def commands():
+    """The command line, starting with no data, no cache and no compiled kernels"""
+    with tempfile.TemporaryDirectory() as scratch:
+        cold = os.environ | {"MTUT_DATA": scratch, "NUMBA_CACHE_DIR": f"{scratch}/numba", "TQDM_DISABLE": "1"}
+        for command in [
+            "train hmc --data shrec11 --out run --preset laptop",
+            "evaluate run --data shrec11",
+            "predict run shrec_16/alien/train/T133.obj",
+            "info shrec_16/alien/train/T133.obj",
+            "--help",
+        ]:
+            words = [Path(sys.executable).with_name("mtut"), *command.split()]
+            took = seconds(lambda words=words: subprocess.check_output(words, cwd=scratch, env=cold))
+            print(f"  mtut {command.split()[0]:10} {took:6.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Sparse")
+    print(hardware())
+    for section in (lifting, epoch, scaling, files, commands):
+        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(section.__doc__, flush=True)
+            section()

@@ -1,0 +1,21 @@
+"""Settings for the tests and, through the environment, for the notebooks' kernels."""
+
+import os
+import tempfile
+
+import pytest
+
+from mtut import MtutError
+from mtut.training import choose_device
+
+
+def pytest_configure(config):
+    try:
+        choose_device()
+    except MtutError as error:
+        raise pytest.UsageError(str(error)) from None
+    scratch = tempfile.TemporaryDirectory(prefix="mtut-")
+    config.add_cleanup(scratch.cleanup)
+    os.environ["MTUT_DATA"] = os.path.join(scratch.name, "data")
+    os.environ["MTUT_MIRROR"] = os.environ.get("MTUT_MIRROR") or scratch.name  # an empty mirror means offline
+    os.environ["MTUT_PRESET"] = "smoke"

@@ -1,0 +1,155 @@
+"""The `mtut` command. Each subcommand is a thin call, and imports what it needs so that `--help` is quick."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from mtut import MtutError
+
+app = typer.Typer(
+    help="Deep learning on triangle meshes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")
+]
+Data = Annotated[str, typer.Option(help="toy, shrec11, shrec11-10, cubes, or a folder of <class>/<meshes>.")]
+Preset = Annotated[
+    str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def fetch(names: Annotated[list[str], typer.Argument(help="Data set names.")]) -> None:
+    """Download data sets ahead of time."""
+    from mtut import datasets
+
+    for name in names:
+        with _interruptible():
+            print(f"{name}: {datasets.fetch(name)}")
+
+
+@app.command()
+def info(file: str, as_json: AsJson = False) -> None:
+    """Count a mesh file's vertices, faces, pieces and defects, after welding."""
+    from mtut import mesh
+
+    facts = mesh.info(file)
+    lines = (f"{name.replace('_', ' '):24} {value}" for name, value in facts.items())
+    print(json.dumps(facts) if as_json else "\n".join(lines))
+
+
+@app.command()
+def train(
+    model: Annotated[str, typer.Argument(help="hmc")],
+    data: Data,
+    out: Annotated[str, typer.Option(help="The folder to save the run in.")],
+    preset: Preset = None,
+    seed: Annotated[int, typer.Option(help="Seeds the weights, and any split that is not official.")] = 0,
+    epochs: Annotated[int | None, typer.Option(help="Default: the preset's.")] = None,
+    validation: Annotated[float, typer.Option(help="A share of the training meshes to hold out.")] = 0.0,
+    aligned: Annotated[bool, typer.Option("--aligned", help="All meshes stand the same way.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in the folder.")] = False,
+) -> None:
+    """Train a model and save the run. Repeat the command to resume after an interrupt."""
+    with _interruptible("interrupted; repeat the command to resume"):
+        from mtut import training
+
+        changes: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
+        run = training.train(
+            model,
+            data,
+            out,
+            preset=preset,
+            seed=seed,
+            validation=validation,
+            aligned=aligned or None,
+            overwrite=overwrite,
+            **changes,
+        )
+    if "validation" in run.history[-1]:
+        print(f"{run.history[-1]['validation']:.2%} on the validation split")
+    print(_score(run.metrics) if run.metrics else "no mesh was left over to test on")
+    print(f"saved in {out}")
+
+
+@app.command()
+def evaluate(run: RunName, data: Data, as_json: AsJson = False) -> None:
+    """Score a run on a data set's test split."""
+    from mtut.training import load_run
+
+    with _interruptible():
+        metrics = load_run(run).evaluate(data)
+    print(json.dumps(metrics) if as_json else _score(metrics))
+
+
+@app.command()
+def predict(run: RunName, files: list[str], as_json: AsJson = False) -> None:
+    """Label mesh files. A bad file is reported, and the others go on."""
+    from mtut.progress import progress
+    from mtut.training import load_run
+
+    trained, results = load_run(run), []
+    for file in (bar := progress(files, "predicting")):
+        try:
+            results.append(result := trained.predict(file))
+        except MtutError as error:
+            bar.write(f"mtut: {error}", sys.stderr)
+            continue
+        if not as_json:
+            bar.write(f"{file}: {result['label']} ({result['confidence']:.0%})")
+    if as_json:
+        print(json.dumps(results))
+    if len(results) < len(files):
+        raise typer.Exit(1)
+
+
+@app.command()
+def reproduce(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all.")] = None,
+    listing: Annotated[
+        bool, typer.Option("--list", help="Show the stored results, and run nothing.")
+    ] = False,
+    preset: Preset = None,
+) -> None:
+    """Rerun published experiments, and write data/results/ID.json."""
+    from mtut.training import reproduce as results
+
+    for name in results.chosen(ids):
+        if not listing:
+            with _interruptible("interrupted; repeat the command to resume"):
+                results.reproduce(name, preset)
+        print(results.summary(name, preset))
+
+
+def _score(metrics: dict[str, Any]) -> str:
+    text = "{accuracy:.2%} {metric} on {meshes} {split} meshes of {data}".format(**metrics)
+    return text + (
+        f" ({metrics['left_out']} more were trained on, and left out)" if metrics["left_out"] else ""
+    )
+
+
+@contextmanager
+def _interruptible(advice: str = "interrupted") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        print(f"mtut: {str(interrupt) or advice}", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def main() -> None:
+    try:
+        app()
+    except MtutError as error:
+        sys.exit(f"mtut: {error}")
+    except OSError as error:
+        sys.exit(f"mtut: {error.filename}: {error.strerror}" if error.filename else f"mtut: {error}")

@@ -1,0 +1,176 @@
+"""The one training loop."""
+
+import math
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from mtut import MtutError, __version__, config
+from mtut.datasets import Dataset, Example, load_dataset
+from mtut.model import Model, Task
+from mtut.training.checkpoint import refuse_to_overwrite, resume, save_checkpoint
+from mtut.training.curves import Monitor
+from mtut.training.device import choose_device, cpu_threads
+from mtut.training.inputs import collate, prepare
+from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
+from mtut.training.runs import CHECKPOINT, FORMAT, Run
+
+CALIBRATION_MESHES = 256
+WARM_UP = 0.15  # share of a one-cycle schedule
+
+
+def train(
+    model: str | type[Model],
+    data: Dataset | str | Path,
+    out: str | Path | None = None,
+    *,
+    preset: str | None = None,
+    seed: int = 0,
+    aligned: bool | None = None,
+    validation: float = 0.0,
+    overwrite: bool = False,
+    device: str | None = None,
+    curves: bool = True,
+    **changes: Any,
+) -> Run:
+    """Train a model, and score its last epoch on the test split.
+
+    Args:
+        model: A name from `MODELS`, or a subclass of `Model`.
+        data: A data set, its name, or a folder.
+        out: Where to save the run. Repeating an interrupted call resumes it; a finished run is kept, unless
+            `overwrite` is set.
+        seed: Fixes the weights, the batches, the augmentation and any split that is not official.
+        aligned: Whether all meshes stand the same way. By default, as the data set says.
+        validation: A share of the training meshes to hold out, and to score after each epoch.
+        curves: Whether a notebook shows live curves.
+        changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
+    """
+    kind, recipe, place = model_class(model), recipe_for(model, preset, **changes), choose_device(device)
+    if not 0 <= seed < 2**32:
+        raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
+    folder = None if out is None else Path(out).expanduser()
+    if folder and not overwrite:
+        refuse_to_overwrite(folder)
+    data = data if isinstance(data, Dataset) else load_dataset(data, seed)
+    data = data.with_validation(validation, seed) if validation else data
+    _check_classes(data)
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+
+    torch.manual_seed(seed)
+    task = Task(len(data.classes), data.aligned if aligned is None else aligned)
+    network = kind(task, **recipe.settings).to(place)
+    # All splits are prepared first, so that a bad test file stops the run before it trains.
+    training, held_out, _ = (
+        _labelled(network, part, data) for part in (data.train, data.validation, data.test)
+    )
+    record = {
+        "format": FORMAT,
+        "mtut": __version__,
+        "model": model_name(kind),
+        "preset": config.preset(preset),
+        "seed": seed,
+        "recipe": asdict(recipe),
+        "task": asdict(task),
+        "data": data.name,
+        "classes": data.classes,
+        "split": {
+            name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")
+        },
+        "history": [],
+    }
+    run = Run(network, record)
+    with cpu_threads(recipe.threads):
+        _fit(run, recipe, training, held_out, folder, overwrite, curves)
+    if {example.mesh.digest for example in data.test} - set(run.record["split"]["train"]):
+        run.metrics = run.evaluate(data)
+    if folder:
+        run.save(folder)
+        (folder / CHECKPOINT).unlink()
+    return run
+
+
+def _fit(
+    run: Run,
+    recipe: Recipe,
+    training: list[Data],
+    held_out: list[Data],
+    folder: Path | None,
+    overwrite: bool,
+    curves: bool,
+) -> None:
+    model, seed = run.model.train(), run.record["seed"]
+    batches = math.ceil(len(training) / recipe.batch_size)
+    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / batches))
+    rng = np.random.default_rng(seed)
+    model.calibrate(
+        collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng)
+    )
+    optimiser = torch.optim.AdamW(
+        model.parameters(), recipe.rate, (0.9, recipe.beta_2), weight_decay=recipe.weight_decay, fused=True
+    )
+    if folder:
+        resume(folder, run, optimiser, overwrite)
+
+    monitor = Monitor(run.history, epochs, batches, curves)
+    with monitor.bar:
+        for epoch in range(len(run.history), epochs):
+            # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
+            rng, started = np.random.default_rng([seed, epoch + 1]), time.perf_counter()
+            torch.manual_seed(int(rng.integers(2**63)))
+            model.train()
+            totals = []
+            for step, chosen in enumerate(np.array_split(rng.permutation(len(training)), batches)):
+                done = (epoch * batches + step + 0.5) / (epochs * batches)
+                optimiser.param_groups[0]["lr"] = recipe.rate * (one_cycle(done) if recipe.one_cycle else 1)
+                batch = collate(model, [training[i] for i in chosen], rng)
+                logits = model(batch)
+                loss = model.loss(logits, batch, recipe.smoothing)
+                optimiser.zero_grad()
+                loss.backward()
+                if recipe.clip:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
+                optimiser.step()
+                totals.append(
+                    torch.stack([loss.detach() * len(chosen), (logits.argmax(dim=1) == batch.y).sum()])
+                )
+                monitor.bar.update()
+            mean_loss, accuracy = (torch.stack(totals).sum(dim=0) / len(training)).tolist()
+            if not math.isfinite(mean_loss):
+                raise MtutError(f"the loss became {mean_loss} in epoch {epoch + 1}: try a lower rate")
+            scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
+            if held_out:
+                right = run.infer(held_out).argmax(dim=1) == torch.cat([data.y for data in held_out])
+                scores["validation"] = int(right.sum()) / len(right)
+            run.history.append(scores)
+            if folder:
+                save_checkpoint(folder, run, optimiser)
+            monitor.epoch_done()
+    model.eval()
+
+
+def one_cycle(done: float) -> float:
+    """The share of the peak rate when `done` of the training is over: a linear rise, then half a cosine."""
+    if done < WARM_UP:
+        return done / WARM_UP
+    return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+
+
+def _labelled(model: Model, examples: list[Example], data: Dataset) -> list[Data]:
+    prepared = prepare(model, examples)
+    for inputs, example in zip(prepared, examples, strict=True):
+        inputs.y = torch.tensor([data.classes.index(example.label)])
+    return prepared
+
+
+def _check_classes(data: Dataset) -> None:
+    if len(data.classes) < 2:
+        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own")
+    if untaught := sorted(set(data.classes) - {example.label for example in data.train}):
+        raise MtutError(f"{data.name}: these classes have no training mesh: {', '.join(untaught)}")

@@ -1,0 +1,83 @@
+"""The models by name, and how each preset trains them."""
+
+import inspect
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from mtut import MtutError, config
+from mtut.hmc import HMC
+from mtut.model import Model
+
+MODELS: dict[str, type[Model]] = {"hmc": HMC}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train, with AdamW. `settings` are the model's own arguments."""
+
+    epochs: int = 30
+    min_steps: int = 0  # a small set gets more epochs, to reach this many updates
+    batch_size: int = 4
+    rate: float = 3e-3
+    one_cycle: bool = True  # warm up to `rate`, then anneal; else keep it constant
+    smoothing: float = 0.1  # label smoothing
+    weight_decay: float = 0.05
+    beta_2: float = 0.99  # how slowly Adam forgets the gradient's size
+    clip: float | None = 1.0  # the largest gradient norm
+    threads: int | None = 1  # torch's CPU threads; None leaves them alone
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+PLAIN_ADAM: dict[str, Any] = {
+    "one_cycle": False,
+    "smoothing": 0.0,
+    "weight_decay": 0.0,
+    "beta_2": 0.999,
+    "clip": None,
+}
+RECIPES = {
+    ("hmc", "smoke"): Recipe(epochs=3, rate=1e-2, settings={"width": 16, "layers": 2, "residual": True}),
+    ("hmc", "laptop"): Recipe(
+        epochs=36, min_steps=4000, rate=1e-2, settings={"width": 64, "layers": 2, "residual": True}
+    ),
+    # Hajij et al. give no width, batch size or amount of stretch.
+    ("hmc", "paper"): Recipe(
+        epochs=40, rate=5e-3, **PLAIN_ADAM, settings={"layers": 2, "activation": "tanh", "stretch": 0.1}
+    ),
+}
+OWN_MODEL = {
+    "smoke": Recipe(epochs=3),
+    "laptop": Recipe(min_steps=1000),
+    "paper": Recipe(epochs=200, threads=None),
+}
+
+
+def model_class(model: str | type[Model]) -> type[Model]:
+    if isinstance(model, str) and model not in MODELS:
+        raise MtutError(f"unknown model {model!r}: choose from {', '.join(MODELS)}")
+    return MODELS[model] if isinstance(model, str) else model
+
+
+def model_name(model: type[Model]) -> str:
+    """The name that a run records: ours, or for a reader's own model that of its class."""
+    return next((name for name, known in MODELS.items() if known is model), model.__name__)
+
+
+def recipe_for(model: str | type[Model], preset: str | None = None, **changes: Any) -> Recipe:
+    """A preset's recipe with `changes` to its fields or the model's settings, and defaults spelt out."""
+    kind, preset = model_class(model), config.preset(preset)
+    name = next((name for name, known in MODELS.items() if issubclass(kind, known)), "")
+    recipe = RECIPES.get((name, preset), OWN_MODEL[preset])
+    arguments = list(inspect.signature(kind).parameters.values())[1:]  # all but the task
+    settings = {a.name: recipe.settings.get(a.name, a.default) for a in arguments if a.default is not a.empty}
+    options = [option.name for option in fields(Recipe) if option.name != "settings"]
+    if unknown := changes.keys() - {*options, *(argument.name for argument in arguments)}:
+        raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*options, *settings])}")
+    if "epochs" in changes:
+        changes = {"min_steps": 0} | changes
+    settings |= {key: changes.pop(key) for key in list(changes) if key not in options}
+    recipe = replace(recipe, **changes, settings=settings)
+    for option in ("epochs", "batch_size", "rate"):
+        if not getattr(recipe, option) > 0:
+            raise MtutError(f"{option} must be above 0, not {getattr(recipe, option)}")
+    return recipe

@@ -1,0 +1,146 @@
+"""Run an experiment and store its figures, each with the recipe and the hardware that gave it."""
+
+import json
+import os
+import platform
+import shutil
+import statistics
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mtut import MtutError, config
+from mtut.datasets import Dataset, load_dataset
+from mtut.mesh import Mesh, random_rotation
+from mtut.model import Task
+from mtut.storage import digest, write_json
+from mtut.training.device import choose_device
+from mtut.training.experiments import EXPERIMENTS, Row
+from mtut.training.inputs import probe
+from mtut.training.loop import train
+from mtut.training.recipes import MODELS, recipe_for
+from mtut.training.runs import Run
+
+
+def chosen(names: list[str] | None) -> list[str]:
+    """The experiments named, or all of them."""
+    for name in names or ():
+        if name not in EXPERIMENTS:
+            raise MtutError(f"unknown result {name!r}: choose from {', '.join(EXPERIMENTS)}")
+    return names or list(EXPERIMENTS)
+
+
+def result_path(name: str, preset: str | None = None) -> Path:
+    """Only `laptop` writes `ID.json`, so that a quick run never replaces a real result."""
+    preset = config.preset(preset)
+    file = f"{name}.json" if preset == "laptop" else f"{name}.{preset}.json"
+    return (config.checkout_data() or Path("data")) / "results" / file
+
+
+def stored(name: str, preset: str | None = None) -> dict[str, Any] | None:
+    path = result_path(name, preset)
+    return json.loads(path.read_bytes()) if path.exists() else None
+
+
+def fingerprint(row: Row, preset: str | None) -> str:
+    """A hash of the row's recipe, and of what its preprocessing makes of a fixed mesh, to three digits."""
+    recipe = recipe_for(row.model, preset, **row.changes)
+    inputs = probe(MODELS[row.model](Task(2), **recipe.settings))
+    sizes = {
+        name: f"{x.abs().mean():.3g}" for name, x in inputs if torch.is_tensor(x) and x.is_floating_point()
+    }
+    return digest([row.model, row.data, row.aligned, row.seeds, row.validation, asdict(recipe), sizes])
+
+
+def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
+    """Train every row with every seed, and write the result. After an interrupt, it goes on where it was."""
+    experiment, preset = EXPERIMENTS[chosen([name])[0]], config.preset(preset)
+    work, rows = config.data_folder() / "unfinished" / f"{name}.{preset}", []
+    for row in experiment.rows:
+        mark = fingerprint(row, preset)
+        runs = [_run(row, seed, preset, experiment.disturbed, work / f"{mark}-{seed}") for seed in row.seeds]
+        accuracies = [run["accuracy"] for run in runs]
+        rows.append(
+            {
+                "label": row.label,
+                "model": row.model,
+                "published_percent": row.published,
+                "accuracy": statistics.mean(accuracies),
+                "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
+                "recipe": asdict(recipe_for(row.model, preset, **row.changes)),
+                "fingerprint": mark,
+                "runs": runs,
+            }
+        )
+    result = {"id": name, "title": experiment.title, "preset": preset, "hardware": hardware(), "rows": rows}
+    write_json(result_path(name, preset), result)
+    shutil.rmtree(work)
+    return result
+
+
+def summary(name: str, preset: str | None = None) -> str:
+    """An experiment's stored figures, marked STALE if the recipe or preprocessing has changed since."""
+    found = {row["label"]: row for row in (stored(name, preset) or {"rows": []})["rows"]}
+    lines = [f"{name}: {EXPERIMENTS[name].title} ({config.preset(preset)})"]
+    for row in EXPERIMENTS[name].rows:
+        figure = "not run"
+        if result := found.get(row.label):
+            first = result["runs"][0]
+            figure = "{:6.2%} on the {split} split of {data}".format(result["accuracy"], **first)
+            figure += f", {len(result['runs'])} seeds"
+            figure += ", STALE" * (result["fingerprint"] != fingerprint(row, preset))
+        lines.append(
+            f"  {row.label:42} {figure}" + (f"; published {row.published}%" if row.published else "")
+        )
+    return "\n".join(lines)
+
+
+def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
+    """The same shape, rotated, rescaled by up to 100 either way, moved and renumbered."""
+    vertices = (mesh.vertices @ random_rotation(rng) + rng.normal(size=3)) * 10 ** rng.uniform(-2, 2)
+    return mesh.moved(vertices).renumbered(rng)
+
+
+def hardware() -> str:
+    device = choose_device()
+    unit = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{os.cpu_count()} CPU cores"
+    return (
+        f"{unit}, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
+    )
+
+
+def _run(row: Row, seed: int, preset: str, disturb: bool, folder: Path) -> dict[str, Any]:
+    """One seed's scores, which are kept in `folder` until the whole experiment is done."""
+    if not (folder / "scores.json").exists():
+        started, data = time.perf_counter(), load_dataset(row.data, seed)
+        if row.validation:  # the test meshes are never read
+            data = Dataset(data.name, data.classes, data.train, []).with_validation(row.validation, seed)
+        run = train(
+            row.model,
+            data,
+            folder,
+            preset=preset,
+            seed=seed,
+            aligned=row.aligned,
+            overwrite=True,
+            curves=False,
+            **row.changes,
+        )
+        scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
+        # A resumed run's clock has missed its earlier epochs.
+        seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
+        scores |= {"epochs": len(run.history), "seconds": round(seconds, 1)}
+        if disturb:
+            scores["disturbed_accuracy"] = _disturbed_accuracy(run, data, seed)
+        write_json(folder / "scores.json", scores)
+    return json.loads((folder / "scores.json").read_bytes())
+
+
+def _disturbed_accuracy(run: Run, data: Dataset, seed: int) -> float:
+    rng = np.random.default_rng(seed)
+    guesses = run.logits([disturbed(example.mesh, rng) for example in data.test]).argmax(dim=1).tolist()
+    return statistics.mean(run.classes[g] == e.label for g, e in zip(guesses, data.test, strict=True))

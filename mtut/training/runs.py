@@ -1,0 +1,152 @@
+"""A run: a trained model with its record. It predicts, evaluates, and is saved as safetensors and JSON."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from mtut import MtutError
+from mtut.datasets import NAMES, Dataset, Example, load_dataset
+from mtut.mesh import Mesh
+from mtut.mesh.files import blaming
+from mtut.model import Model, Task
+from mtut.progress import progress
+from mtut.storage import digest, write_bytes, write_json
+from mtut.training.device import choose_device, cpu_threads
+from mtut.training.inputs import Source, collate, prepare
+from mtut.training.recipes import MODELS
+
+FORMAT = 1
+RECORD, WEIGHTS, METRICS, CHECKPOINT = (
+    "run.json",
+    "weights.safetensors",
+    "metrics.json",
+    "checkpoint.safetensors",
+)
+SHIPPED = Path(__file__).parents[1] / "pretrained"
+
+
+@dataclass(repr=False)
+class Run:
+    """`record` and `metrics` are the contents of `run.json` and `metrics.json`: see `docs/training.md`."""
+
+    model: Model
+    record: dict[str, Any]
+    metrics: dict[str, Any] | None = None
+
+    def __repr__(self) -> str:
+        return f"Run({self.record['model']} on {self.record['data']}, {len(self.history)} epochs)"
+
+    @property
+    def classes(self) -> list[str]:
+        """Class names, in the order of the logits."""
+        return self.record["classes"]
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """Loss, accuracy and seconds for each epoch."""
+        return self.record["history"]
+
+    def logits(self, sources: Sequence[Source]) -> Tensor:
+        """(meshes, C) on the CPU, for meshes, files or examples."""
+        return self.infer(prepare(self.model, sources))
+
+    @torch.no_grad()
+    def infer(self, prepared: Sequence[Data]) -> Tensor:
+        """`logits` for meshes that are prepared already."""
+        self.model.eval()
+        recipe, logits = self.record["recipe"], []
+        with cpu_threads(recipe["threads"]):
+            for start in progress(range(0, len(prepared), recipe["batch_size"]), "predicting"):
+                batch = collate(self.model, prepared[start : start + recipe["batch_size"]])
+                logits.append(self.model.refine(self.model(batch), batch))
+        return torch.cat(logits).cpu()
+
+    def predict(self, source: Source) -> dict[str, Any]:
+        """{"file", "label", "confidence"}: the likeliest class and its softmax probability."""
+        confidence, label = self.logits([source])[0].softmax(dim=0).max(dim=0)
+        file = (
+            None if isinstance(source, Mesh) else str(source.path if isinstance(source, Example) else source)
+        )
+        return {"file": file, "label": self.classes[int(label)], "confidence": float(confidence)}
+
+    def evaluate(self, data: Dataset | str | Path, split: str = "test") -> dict[str, Any]:
+        """Accuracy on a data set's test or validation split, leaving out any mesh that this run trained on.
+
+        A folder with no test split of its own is scored on every mesh that the run has not seen.
+        """
+        whole = not isinstance(data, Dataset)
+        data = data if isinstance(data, Dataset) else load_dataset(data, self.record["seed"])
+        if split not in ("test", "validation"):
+            raise MtutError(f"only the test and validation splits can be scored, not {split!r}")
+        examples, seen = getattr(data, split), set(self.record["split"]["train"])
+        if whole and data.drawn and split == "test" and data.name not in NAMES:
+            used = seen | set(self.record["split"]["validation"])
+            examples = [e for e in data.train if e.mesh.digest not in used] + examples
+        if unknown := sorted({example.label for example in examples} - set(self.classes)):
+            raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")
+        unseen = [e for e in progress(examples, "reading meshes") if e.mesh.digest not in seen]
+        if not unseen:
+            raise MtutError(f"{data.name}: there is no {split} mesh that the run did not train on")
+        guesses = self.logits(unseen).argmax(dim=1).tolist()
+        correct = sum(self.classes[guess] == e.label for guess, e in zip(guesses, unseen, strict=True))
+        return {
+            "accuracy": correct / len(unseen),
+            "metric": "accuracy by mesh",
+            "meshes": len(unseen),
+            "correct": correct,
+            "left_out": len(examples) - len(unseen),
+            "data": data.name,
+            "split": split,
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write the run's files. The record goes last, and names the weights that belong to it."""
+        folder = Path(folder).expanduser()
+        weights = safetensors.torch.save(tensors_of(self.model))
+        write_bytes(folder / WEIGHTS, weights)
+        if self.metrics:
+            write_json(folder / METRICS, self.metrics)
+        else:
+            (folder / METRICS).unlink(missing_ok=True)
+        write_json(folder / RECORD, self.record | {"weights": digest(weights)})
+
+
+def load_run(source: str | Path, model: type[Model] | None = None, device: str | None = None) -> Run:
+    """Open a run's folder, or shipped weights by name. `model` is the class, if it is a reader's own."""
+    shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{RECORD}"))
+    folder, place = Path(source).expanduser(), choose_device(device)
+    if source in shipped and not folder.is_dir():
+        folder = SHIPPED / source
+    with blaming(source):
+        if not (folder / RECORD).exists():
+            if (folder / CHECKPOINT).exists():
+                raise MtutError("this run is unfinished: repeat its `train` command to resume it")
+            raise MtutError(f"not a run's folder, nor shipped weights ({', '.join(shipped)})")
+        try:
+            record = json.loads((folder / RECORD).read_bytes())
+            if record["format"] != FORMAT:
+                raise MtutError(
+                    f"saved in format {record['format']}, but this mtut reads {FORMAT}: upgrade it"
+                )
+            if digest(weights := (folder / WEIGHTS).read_bytes()) != record["weights"]:
+                raise MtutError(f"{WEIGHTS} is damaged, or belongs to another run")
+            if not (kind := model or MODELS.get(record["model"])):
+                raise MtutError(f"open this run in Python with `load_run(folder, model={record['model']})`")
+            network = kind(Task(**record["task"]), **record["recipe"]["settings"])
+            network.load_state_dict(safetensors.torch.load(weights))
+            metrics = json.loads((folder / METRICS).read_bytes()) if (folder / METRICS).exists() else None
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:
+            raise MtutError(f"the run's files are damaged, or do not fit the model ({error!r})") from error
+    return Run(network.to(place).eval(), record, metrics)
+
+
+def tensors_of(model: Model) -> dict[str, Tensor]:
+    """The model's weights and buffers as separate CPU tensors, as safetensors wants them."""
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
