@@ -46,9 +46,7 @@ def read_off(content: bytes) -> Mesh:
     lines = [line for line in text[header.end() :].split("\n") if line.strip()]
     if len(lines) != vertex_count + face_count:
         cause = "cut off" if len(lines) < vertex_count + face_count else "longer than its header says"
-        raise MtutError(
-            f"the file is {cause}: {len(lines)} lines for {vertex_count} vertices and {face_count} faces"
-        )
+        raise MtutError(f"the file is {cause}: {len(lines)} lines for {vertex_count} vertices and {face_count} faces")
     rows = [line.split() for line in lines[vertex_count:]]
     return triangulate(coordinates(lines[:vertex_count]), *counted_lists(rows))
 

@@ -75,9 +75,7 @@ def _read_binary(body: bytes, elements: list[Element]) -> dict[str, dict]:
         runs, left, reach = [], element.rows, element.rows
         while left:  # read rows in runs whose lists are as long as those of the run's first row
             layout = _row_layout(body, offset, element)
-            run = np.frombuffer(
-                body, layout, min(left, reach, (len(body) - offset) // layout.itemsize), offset
-            )
+            run = np.frombuffer(body, layout, min(left, reach, (len(body) - offset) // layout.itemsize), offset)
             for count in (f"{name} count" for name, types in element.properties.items() if types[1:]):
                 run = run[: np.append(run[count] == run[count][0], False).argmin()]
             runs.append(run)

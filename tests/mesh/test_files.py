@@ -103,9 +103,7 @@ def test_glb_instances_are_placed(saved):
 @pytest.mark.parametrize("start", range(6))
 @pytest.mark.parametrize("way", [1, -1])
 def test_a_concave_polygon_keeps_its_area_and_winding(saved, start, way):
-    letter_l = np.roll([[0, 0, 0], [2, 0, 0], [2, 1, 0], [1, 1, 0], [1, 2, 0], [0, 2, 0]], start, axis=0)[
-        ::way
-    ]
+    letter_l = np.roll([[0, 0, 0], [2, 0, 0], [2, 1, 0], [1, 1, 0], [1, 2, 0], [0, 2, 0]], start, axis=0)[::way]
     mesh = read(saved("l.obj", rows(letter_l, "v ") + "f 1 2 3 4 5 6\n"))
     assert mesh.areas.sum() == pytest.approx(3)
     assert mesh.area_vectors.sum(axis=0) == pytest.approx([0, 0, 3 * way])

@@ -49,9 +49,7 @@ def test_a_collapsed_face_takes_its_nearest_neighbours_place():
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_seams_close_in_any_units(lumpy, unit):
-    corners = lumpy().vertices[lumpy().faces].reshape(-1, 3) + np.random.default_rng(0).normal(
-        0, 1e-7, (240, 3)
-    )
+    corners = lumpy().vertices[lumpy().faces].reshape(-1, 3) + np.random.default_rng(0).normal(0, 1e-7, (240, 3))
     mesh = repair(Mesh(corners * unit, np.arange(240).reshape(-1, 3)))
     assert len(mesh.vertices) == 42
     assert (mesh.edge_degrees == 2).all()

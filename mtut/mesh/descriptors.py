@@ -1,0 +1,85 @@
+"""Numbers that describe a surface around each vertex. Their scales suit a mesh of unit area."""
+
+import numba
+import numpy as np
+import robust_laplacian
+import scipy.linalg
+import scipy.sparse.linalg
+from scipy.special import softmax
+
+from mtut.mesh.core import Mesh, sum_rows
+
+# At unit area the k-th eigenvalue is near 4 pi k (Weyl's law), so 48 of them cover these energies.
+MODES, ENERGIES = 48, (4.0, 400.0)
+
+
+def vertex_areas(mesh: Mesh) -> np.ndarray:
+    """(V,) a third of the area of the faces around each vertex."""
+    return np.bincount(mesh.faces.ravel(), np.repeat(mesh.areas / 3, 3), len(mesh.vertices))
+
+
+def vertex_normals(mesh: Mesh) -> np.ndarray:
+    """(V, 3) the area-weighted mean of the normals around each vertex; zero where they cancel."""
+    total = sum_rows(np.repeat(mesh.area_vectors, 3, axis=0), mesh.faces.ravel(), len(mesh.vertices))
+    floor = 1e-6 * vertex_areas(mesh) + 1e-300
+    return total / np.maximum(np.linalg.norm(total, axis=1), floor)[:, None]
+
+
+def spectrum(mesh: Mesh, modes: int = MODES) -> tuple[np.ndarray, np.ndarray]:
+    """The Laplacian's lowest eigenvalues (k,) and eigenvectors (V, k), of which there may be under `modes`.
+
+    Each separate piece has a constant eigenvector with eigenvalue 0. Those are left out.
+    """
+    stiffness, mass = robust_laplacian.mesh_laplacian(np.array(mesh.vertices), np.array(mesh.faces))
+    size, pieces = len(mesh.vertices), mesh.components.max() + 1
+    if (wanted := min(modes + pieces, size)) > size // 4:
+        values, vectors = scipy.linalg.eigh(stiffness.toarray(), mass.toarray(), subset_by_index=(0, wanted - 1))
+    else:
+        start = np.random.default_rng(0).normal(size=size)
+        values, vectors = scipy.sparse.linalg.eigsh(stiffness, wanted, mass, sigma=-1 / mass.sum(), v0=start, tol=1e-8)
+    order = np.argsort(values)[pieces:]
+    return values[order], vectors[:, order]
+
+
+def wave_kernel_signature(values: np.ndarray, vectors: np.ndarray, count: int = 16) -> np.ndarray:
+    """(V, count) how strongly each vertex moves in each band of frequencies (Aubry et al. 2011).
+
+    A band is a mean of the squared eigenvectors, with Gaussian weights around one logarithmic energy.
+    """
+    energies, step = np.linspace(np.log(ENERGIES[0]), np.log(ENERGIES[1]), count, retstep=True)
+    weights = softmax(-((np.log(values.clip(1e-12))[:, None] - energies) ** 2) / (2 * step**2), axis=0)
+    return vectors**2 @ weights
+
+
+def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
+    """(V, bins * bins) where the nearby area lies, seen by spinning round each normal (Johnson and Hebert 1999).
+
+    A bin's row is the distance from the normal's line, 0 to `radius`, and its column the height along the normal,
+    -`radius` to `radius` / 2: a closed surface lies mostly below. A point is shared among the four nearest bins.
+    """
+    points = np.ascontiguousarray(mesh.vertices.T)
+    return _spin(points, vertex_normals(mesh), vertex_areas(mesh), radius, bins).reshape(-1, bins * bins)
+
+
+@numba.njit(cache=True)
+def _spin(points: np.ndarray, normals: np.ndarray, areas: np.ndarray, radius: float, bins: int) -> np.ndarray:
+    count, scale = len(areas), (bins - 1) / radius
+    images = np.zeros((count, bins, bins))
+    image, rows, columns = np.empty((bins + 2, bins + 2)), np.empty(count), np.empty(count)
+    for v in range(count):
+        for u in range(count):  # a loop with no branches, which the compiler can vectorise
+            x, y, z = points[0, u] - points[0, v], points[1, u] - points[1, v], points[2, u] - points[2, v]
+            height = x * normals[v, 0] + y * normals[v, 1] + z * normals[v, 2]
+            rows[u] = np.sqrt(abs(x * x + y * y + z * z - height * height)) * scale
+            columns[u] = (height + radius) * scale / 1.5 + 1
+        image[:] = 0  # with a margin, which takes what falls off the edge
+        for u in range(count):
+            if rows[u] < bins and 0 <= columns[u] < bins + 1:
+                row, column = int(rows[u]), int(columns[u])
+                down, right = (rows[u] - row) * areas[u], columns[u] - column
+                image[row, column] += (areas[u] - down) * (1 - right)
+                image[row, column + 1] += (areas[u] - down) * right
+                image[row + 1, column] += down * (1 - right)
+                image[row + 1, column + 1] += down * right
+        images[v] = image[:bins, 1 : bins + 1]
+    return images

@@ -1,0 +1,68 @@
+"""Give a surface new triangles, and find the way between the old ones and the new."""
+
+import igl
+import numpy as np
+
+from mtut.mesh.core import NEXT, Mesh
+from mtut.mesh.repair import orient
+from mtut.mesh.shapes import subdivide
+
+SLIVER = 0.05  # a sliver is this much less high than it is long
+
+
+def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even: bool = False) -> Mesh:
+    """The same surface with about `faces` faces, by splitting and collapsing edges. It keeps its topology.
+
+    Edges collapse in the order that moves the surface least (quadric error). If that makes slivers, as on flat
+    parts, the shortest go first instead, as they do from the start with `even`.
+    With `rng`, every call gives other triangles.
+    """
+    # Collapses need a manifold, so the surface is cut where it is not one.
+    cut, source = igl.split_nonmanifold(mesh.faces)
+    fine = Mesh(mesh.vertices[source], cut)
+    while len(fine.faces) < (1.5 * faces if rng else faces):
+        fine = subdivide(fine)
+    points = fine.vertices
+    if rng:
+        shortest = np.full(len(points), np.inf)
+        lengths = np.linalg.norm(np.subtract(*points[fine.edges.T]), axis=1)
+        np.minimum.at(shortest, fine.edges.ravel(), np.repeat(lengths, 2))
+        points = points + rng.normal(0, 0.1, points.shape) * shortest[:, None]
+
+    def faults(result: Mesh) -> float:
+        doubled = len(np.unique(np.sort(result.faces, axis=1), axis=0)) < len(result.faces)
+        return sliver_share(result) + doubled
+
+    results = []
+    for collapse in (igl.decimate, igl.qslim) if even else (igl.qslim, igl.decimate):
+        vertices, triangles = collapse(np.asfortranarray(points), np.asfortranarray(fine.faces, np.int32), faces)[:2]
+        if len(triangles):
+            results.append(Mesh(closest(mesh, vertices)[1], triangles))
+            if faults(results[-1]) <= 0.005:
+                break
+    return min(results or [fine], key=faults)
+
+
+def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:
+    """A closed skin just outside any heap of triangles, without its inner parts (Huang et al. 2018)."""
+    import point_cloud_utils  # slow to import
+
+    arrays = np.array(mesh.vertices), mesh.faces.astype(np.int32)
+    return orient(Mesh(*point_cloud_utils.make_mesh_watertight(*arrays, resolution, seed=1)))
+
+
+def is_soup(mesh: Mesh) -> bool:
+    """Whether a repaired mesh is more a heap of sheets than a surface, as CAD models often are."""
+    return bool((mesh.edge_degrees > 2).mean() > 0.01 or mesh.components.max() >= 16)
+
+
+def closest(mesh: Mesh, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `points` (N, 3), the nearest face of `mesh` (N,) and the nearest point on it (N, 3)."""
+    _, face, point = igl.point_mesh_squared_distance(np.ascontiguousarray(points), mesh.vertices, mesh.faces)
+    return face, point
+
+
+def sliver_share(mesh: Mesh) -> float:
+    corners = mesh.vertices[mesh.faces]
+    longest = np.square(corners - corners[:, NEXT]).sum(axis=2).max(axis=1)
+    return float((2 * mesh.areas <= SLIVER * longest).mean())

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import scipy.special
+
+from mtut.mesh import Mesh, normalise, random_rotation, repair, shapes
+from mtut.mesh.descriptors import spectrum, spin_images, wave_kernel_signature
+from mtut.mesh.geodesics import farthest_points, geodesics, outermost_vertex, voronoi
+from mtut.mesh.polygons import triangulate
+
+
+def sheet(n=31):
+    i, j = np.divmod(np.arange(n * n), n)
+    corner = np.flatnonzero((i < n - 1) & (j < n - 1))[:, None]
+    quads = corner + [0, n, n + 1, 1]
+    return triangulate(np.stack([i, j, 0 * i], axis=1) / (n - 1), quads.ravel(), np.full(len(quads), 4))
+
+
+def mean_error(distances, exact):
+    return np.abs(distances - exact).mean() / exact.mean()
+
+
+def test_distances_on_a_sphere():
+    sphere = shapes.icosphere(4)
+    exact = np.arccos((sphere.vertices @ sphere.vertices[100]).clip(-1, 1))
+    assert mean_error(geodesics(sphere)(100), exact) < 0.015
+    assert 0.03 < mean_error(geodesics(sphere, "edges")(100), exact) < 0.1
+
+
+def test_rolling_a_sheet_up_keeps_its_distances():
+    flat = sheet()
+    x, y, _ = flat.vertices.T
+    rolled = flat.moved(np.stack([np.cos(5 * x) / 5, y, np.sin(5 * x) / 5], axis=1))
+    exact = np.linalg.norm(flat.vertices - flat.vertices[170], axis=1)
+    assert mean_error(geodesics(flat)(170), exact) < 0.02
+    assert mean_error(geodesics(rolled)(170), exact) < 0.03
+
+
+def test_one_triangle_and_separate_pieces_get_straight_lines():
+    two = Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 3], [4, 0, 3], [0, 4, 3]], [[0, 1, 2], [3, 4, 5]])
+    np.testing.assert_allclose(geodesics(two)(0), [0, 1, 1, 3, 5, 5])
+
+
+def test_farthest_points_on_a_line():
+    line = np.array([0.0, 1, 2, 6, 10])
+    chosen, rho = farthest_points(lambda at: np.abs(line - line[at]), 1, 7)
+    assert chosen.tolist() == [1, 4, 3, 0, 2, 1, 4]
+    assert voronoi(rho[:, :3]).tolist() == [0, 0, 0, 2, 1]
+
+
+def test_patches_cover_any_mesh_and_hold_their_seeds(imperfect):
+    mesh = repair(imperfect)
+    seeds, rho = farthest_points(geodesics(mesh), outermost_vertex(mesh), 3)
+    assert np.isfinite(rho).all()
+    assert voronoi(rho)[seeds].tolist() == [0, 1, 2]
+
+
+def test_the_spheres_spectrum_and_signature():
+    values, vectors = spectrum(normalise(shapes.icosphere(4)))
+    degree = np.repeat(np.arange(1, 7), 2 * np.arange(1, 7) + 1)  # spherical harmonics
+    np.testing.assert_allclose(values, 4 * np.pi * degree * (degree + 1), rtol=0.02)
+    np.testing.assert_allclose(wave_kernel_signature(values, vectors), 1, atol=0.05)
+
+
+def test_the_signature_by_hand():
+    bands = wave_kernel_signature(np.array([4.0, 400.0]), np.array([[2.0, 3.0]]), count=3)
+    low = scipy.special.expit(2)  # the far eigenvalue is two deviations away
+    np.testing.assert_allclose(bands[0], [4 * low + 9 * (1 - low), 6.5, 9 * low + 4 * (1 - low)])
+
+
+def test_a_planes_spin_image_is_rings_at_height_zero():
+    image = spin_images(sheet(61), radius=0.3)[61 * 30 + 30].reshape(4, 4)
+    rings = np.pi * 0.1**2 * np.array([1 / 3, 2, 4, 6])  # a tent of half-width 0.1 spun round each radius
+    np.testing.assert_allclose(image[:, 2], rings, rtol=0.02)
+    np.testing.assert_allclose(image[:, [0, 1, 3]], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_descriptors_ignore_rotation(lumpy, seed):
+    mesh = normalise(lumpy(seed, shapes.icosphere(2)))
+    turned = mesh.moved(mesh.vertices @ random_rotation(np.random.default_rng(seed)))
+    for describe in (spin_images, lambda m: wave_kernel_signature(*spectrum(m))):
+        np.testing.assert_allclose(describe(turned), describe(mesh), atol=1e-6)

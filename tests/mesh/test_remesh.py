@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import trimesh
+
+from mtut.mesh import Mesh, repair, shapes
+from mtut.mesh.remesh import closest, is_soup, remesh, sliver_share, watertight
+
+
+def topology(mesh):
+    euler = len(mesh.vertices) - len(mesh.edges) + len(mesh.faces)
+    return euler, mesh.components.max() + 1, set(mesh.edge_degrees)
+
+
+BOX = trimesh.creation.box([1, 2, 3])
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize("faces", [400, 3000])
+@pytest.mark.parametrize("mesh", [shapes.torus(40, 20), shapes.icosphere(3), Mesh(BOX.vertices, BOX.faces)], ids=repr)
+def test_remeshing_keeps_surface_and_topology_and_makes_no_slivers(mesh, faces, seed):
+    result = remesh(mesh, faces, seed and np.random.default_rng(seed))
+    assert abs(len(result.faces) - faces) <= 2
+    assert topology(result) == topology(mesh)
+    assert sliver_share(result) <= 0.005
+    assert result.areas.sum() == pytest.approx(mesh.areas.sum(), rel=0.08)
+    np.testing.assert_allclose(closest(mesh, result.vertices)[1], result.vertices, atol=1e-9)
+
+
+def test_seeds_give_other_triangles(lumpy):
+    digests = [remesh(lumpy(), 80, np.random.default_rng(seed)).digest for seed in (0, 0, 1)]
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_imperfect_meshes_can_be_remeshed(imperfect):
+    mesh = repair(imperfect)
+    result = remesh(mesh, 200)
+    assert 150 < len(result.faces) <= 260
+    assert result.areas.sum() == pytest.approx(mesh.areas.sum(), rel=0.15)
+
+
+def test_soup_gets_one_closed_skin():
+    ball = shapes.icosphere(2)
+    loose = ball.centres[:, None] + 1.2 * (ball.vertices[ball.faces] - ball.centres[:, None])
+    soup = Mesh([*loose.reshape(-1, 3), *loose.reshape(-1, 3) / 3], np.arange(2 * ball.faces.size).reshape(-1, 3))
+    assert is_soup(soup) and not is_soup(ball)
+    skin = watertight(soup)
+    assert topology(skin) == (2, 1, {2})
+    assert np.linalg.norm(skin.vertices, axis=1) == pytest.approx(1.05, abs=0.1)  # just outside the outer heap
+    assert ((skin.area_vectors * skin.centres).sum(axis=1) > 0).mean() > 0.99
