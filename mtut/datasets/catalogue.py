@@ -1,6 +1,6 @@
 """The named data sets. `data/README.md` says what they hold and whom to credit."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mtut import MtutError
@@ -9,20 +9,51 @@ from mtut.datasets.download import Archive, unpacked
 from mtut.datasets.folders import read_folder
 from mtut.datasets.toy import toy_folder
 
+
+@dataclass(frozen=True)
+class Entry:
+    """Where a named set is. With no archive, it is generated."""
+
+    archive: Archive | None
+    inside: str = ""
+    aligned: bool = False
+    part_names: tuple[str, ...] | None = None
+
+
 SHREC11 = Archive("shrec_16", "https://www.dropbox.com/s/w16st84r6wc57u7/shrec_16.tar.gz?dl=1", 600)
-ARCHIVES = {
-    "shrec11": SHREC11,
-    "shrec11-10": SHREC11,
-    "cubes": Archive("cubes", "https://www.dropbox.com/s/2bxs5f9g60wa0wr/cubes.tar.gz?dl=1", 4381),
+CUBES = Archive("cubes", "https://www.dropbox.com/s/2bxs5f9g60wa0wr/cubes.tar.gz?dl=1", 4381)
+COSEG = Archive("coseg", "https://www.dropbox.com/s/34vy4o5fthhz77d/coseg.tar.gz?dl=1", 892)
+HUMAN = Archive("human_seg", "https://www.dropbox.com/s/s3n05sw0zg27fz3/human_seg.tar.gz?dl=1", 399)
+PSB = Archive("labeledDb", "https://people.cs.umass.edu/~kalo/papers/LabelMeshes/labeledDb.7z", 380)
+MODELNET10 = Archive("ModelNet10", "http://3dvision.princeton.edu/projects/2014/3DShapeNets/ModelNet10.zip", 4899)
+MODELNET40 = Archive("ModelNet40", "http://modelnet.cs.princeton.edu/ModelNet40.zip", 12311)
+HUMAN_PARTS = ("head", "hand", "lower arm", "upper arm", "torso", "upper leg", "lower leg", "foot")
+PSB_CATEGORIES = (
+    "Airplane Ant Armadillo Bearing Bird Bust Chair Cup Fish FourLeg Glasses Hand Human Mech Octopus Plier "
+    "Table Teddy Vase"
+)
+
+CATALOGUE = {
+    "toy": Entry(None),
+    "toy-parts": Entry(None, aligned=True),
+    "shrec11": Entry(SHREC11),
+    "shrec11-10": Entry(SHREC11),
+    "cubes": Entry(CUBES),
+    **{f"coseg-{kind}": Entry(COSEG, f"coseg_{kind}", aligned=True) for kind in ("aliens", "chairs", "vases")},
+    "human": Entry(HUMAN, part_names=HUMAN_PARTS),
+    **{f"psb-{category.lower()}": Entry(PSB, category) for category in PSB_CATEGORIES.split()},
+    "modelnet10": Entry(MODELNET10, aligned=True),
+    "modelnet40": Entry(MODELNET40, aligned=True),
 }
-NAMES = ("toy", *ARCHIVES)
+NAMES = tuple(CATALOGUE)
 
 
 def fetch(name: str) -> Path:
     """Download or generate a named set if it is not here yet, and return its folder."""
     if name not in NAMES:
         raise MtutError(f"unknown data set {name!r}: choose from {', '.join(NAMES)}")
-    return toy_folder() if name == "toy" else unpacked(ARCHIVES[name])
+    entry = CATALOGUE[name]
+    return unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
 
 
 def load_dataset(source: str | Path, seed: int = 0) -> Dataset:
@@ -35,8 +66,10 @@ def load_dataset(source: str | Path, seed: int = 0) -> Dataset:
         if not folder.is_dir():
             raise MtutError(f"{source}: no such folder, and not one of the data sets ({', '.join(NAMES)})")
         return read_folder(folder, seed)
-    data = replace(read_folder(fetch(str(source))), name=str(source))
-    if source == "shrec11-10":
+    name = str(source)
+    entry = CATALOGUE[name]
+    data = replace(read_folder(fetch(name), seed, entry.part_names), name=name, aligned=entry.aligned)
+    if name == "shrec11-10":
         train, test = split(data.train + data.test, 0.5, seed)
         data = replace(data, train=train, test=test, drawn=True)
     return data

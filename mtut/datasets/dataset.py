@@ -27,7 +27,10 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`classes` is in alphabetical order. `drawn` says that a seed, not a folder, chose the test meshes."""
+    """Labelled meshes. With `segment`, `classes` names parts, and the examples are `PartsExample`s.
+
+    `drawn` says that a seed, not a folder, chose the test meshes.
+    """
 
     name: str
     classes: list[str]
@@ -36,11 +39,12 @@ class Dataset:
     validation: list[Example] = field(default_factory=list)
     aligned: bool = False
     drawn: bool = False
+    segment: bool = False
 
     def __repr__(self) -> str:
         sizes = {"train": self.train, "validation": self.validation, "test": self.test}
         listed = ", ".join(f"{len(examples)} {split}" for split, examples in sizes.items() if examples)
-        return f"Dataset({self.name!r}: {len(self.classes)} classes, {listed})"
+        return f"Dataset({self.name!r}: {len(self.classes)} {'parts' if self.segment else 'classes'}, {listed})"
 
     def with_validation(self, share: float, seed: int) -> "Dataset":
         """Move a share of each class's training meshes to `validation`."""

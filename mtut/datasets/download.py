@@ -14,7 +14,7 @@ from mtut.datasets.folders import mesh_files
 from mtut.progress import progress
 from mtut.storage import staged
 
-SUFFIXES = (".tar.xz", ".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tar")
+SUFFIXES = (".tar.xz", ".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tar", ".7z")
 
 
 class Unavailable(MtutError):
@@ -92,18 +92,21 @@ def _download(urls: list[str], target: Path) -> None:
                 raise MtutError(f"{urlparse(url).hostname} answered {status}") from error
         except requests.RequestException as error:
             cause = type(error).__name__
-            raise MtutError(
-                f"the connection to {urlparse(url).hostname} failed or broke off ({cause})"
-            ) from error
+            raise MtutError(f"the connection to {urlparse(url).hostname} failed or broke off ({cause})") from error
 
 
 def _unpack(file: Path, folder: Path) -> None:
     """Tell the format from the content. No member can land outside `folder`."""
+    import py7zr  # slow to import, and needed only here
+
     folder.mkdir()
     try:
         if tarfile.is_tarfile(file):
             with tarfile.open(file) as tar:
                 tar.extractall(folder, progress(iter(tar), "unpacking", unit=" files"), filter="data")
+        elif py7zr.is_7zfile(file):
+            with py7zr.SevenZipFile(file) as seven:  # it refuses paths and links that lead outside
+                seven.extractall(folder)
         elif zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:  # zipfile itself drops ".." and leading slashes
                 archive.extractall(folder, progress(archive.namelist(), "unpacking", unit=" files"))
@@ -111,5 +114,12 @@ def _unpack(file: Path, folder: Path) -> None:
             raise MtutError(f"{file.name} is not an archive (it may be a web page, or cut off)")
     except tarfile.FilterError as error:
         raise MtutError(f"{file.name} tries to write outside its folder") from error
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        py7zr.exceptions.ArchiveError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
         raise MtutError(f"{file.name} is cut off or damaged") from error

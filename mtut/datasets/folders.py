@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mtut import MtutError
 from mtut.datasets.dataset import Dataset, Example, split
+from mtut.datasets.parts import label_file, parts_examples
 from mtut.mesh import SUFFIXES
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -15,8 +16,9 @@ OTHER_FORMATS = (".3ds", ".3mf", ".dae", ".fbx", ".gltf", ".step", ".stp", ".vtk
 TEST_SHARE = 0.2
 
 
-def read_folder(folder: Path, seed: int = 0) -> Dataset:
-    """Read `<class>/<meshes>`, `<class>/<split>/<meshes>` or `<split>/<class>/<meshes>`.
+def read_folder(folder: Path, seed: int = 0, part_names: tuple[str, ...] | None = None) -> Dataset:
+    """Read `<class>/<meshes>`, `<class>/<split>/<meshes>` or `<split>/<class>/<meshes>`; or, where the meshes
+    have part labels, `<meshes>` or `<split>/<meshes>`.
 
     If no mesh is in a split folder, or only in training ones, a seeded fifth of each class is held out.
     """
@@ -24,23 +26,23 @@ def read_folder(folder: Path, seed: int = 0) -> Dataset:
     places = {path: list(path.relative_to(folder).parts[:-1]) for path in mesh_files(folder)}
     # The top level holds the classes (one may be called "train"), unless it holds nothing but splits.
     level = int(all(parents[0].lower() in SPLITS for parents in places.values() if parents))
-    for path, parents in places.items():
-        if len(parents) <= level:
+    segment = bool(level) and any(map(label_file, places))
+    with_parts = parts_examples(list(places), part_names) if segment else []
+    for at, (path, parents) in enumerate(places.items()):
+        if not segment and len(parents) <= level:
             raise MtutError(f"{path}: this mesh has no class; lay the folder out as <class>/<meshes>")
-        label = parents.pop(level)
-        part = next((SPLITS[name.lower()] for name in parents if name.lower() in SPLITS), None)
-        found[part].append(Example(path, label))
+        example = with_parts[at] if segment else Example(path, parents.pop(level))
+        found[next((SPLITS[name.lower()] for name in parents if name.lower() in SPLITS), None)].append(example)
     if not found:
         raise MtutError(f"{folder}: no mesh files ({', '.join(SUFFIXES)}) in any <class>/ folder")
     if None in found and len(found) > 1:
-        raise MtutError(
-            f"{found[None][0].path}: other meshes are in train/ or test/ folders, but not this one"
-        )
+        raise MtutError(f"{found[None][0].path}: other meshes are in train/ or test/ folders, but not this one")
     classes = sorted({example.label for examples in found.values() for example in examples})
+    classes = list(with_parts[0].classes) if segment else classes
     train, test = found[None] or found["train"], found["test"]
     if drawn := not test:
         train, test = split(train, TEST_SHARE, seed)
-    return Dataset(folder.resolve().name, classes, train, test, found["validation"], drawn=drawn)
+    return Dataset(folder.resolve().name, classes, train, test, found["validation"], drawn=drawn, segment=segment)
 
 
 def mesh_files(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """The built-in toy set: seeded creatures, each a skeleton of bent limbs wrapped in a smooth skin."""
 
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,34 +74,42 @@ PLANS = {
 }
 
 
-def toy_folder() -> Path:
-    """The toy set as OBJ files under `<class>/{train,test}`, generated on first use. No two stand alike."""
-    folder = config.data_folder() / "toy"
+def toy_folder(name: str) -> Path:
+    """A toy set as OBJ files, generated on first use.
+
+    "toy" has every plan as a class, turned at random. "toy-parts" has upright birds and quadrupeds, each with
+    a label file as in Labeled PSB.
+    """
+    folder, parts = config.data_folder() / name, name == "toy-parts"
     if not folder.exists():
+        wanted = list(product(["bird", "quadruped"] if parts else PLANS, range(TRAIN + TEST)))
         with staged(folder) as draft:
-            for kind, seed in progress(
-                [(k, s) for k in PLANS for s in range(TRAIN + TEST)], "making toy shapes"
-            ):
-                path = draft / kind / ("train" if seed < TRAIN else "test") / f"{kind}_{seed:02}.obj"
+            for kind, seed in progress(wanted, "making toy shapes"):
+                path = draft / ("" if parts else kind) / ("train" if seed < TRAIN else "test") / f"{kind}_{seed:02}.obj"
                 path.parent.mkdir(parents=True, exist_ok=True)
-                mesh = creature(kind, seed)
+                mesh, labels = creature(kind, seed)
                 turn = random_rotation(np.random.default_rng([seed, *kind.encode()]))
-                write_obj(path, mesh.moved(mesh.vertices @ turn))
+                write_obj(path, mesh if parts else mesh.moved(mesh.vertices @ turn))
+                if parts:
+                    lists = [
+                        [part, " ".join(map(str, np.flatnonzero(labels == part) + 1))] for part in np.unique(labels)
+                    ]
+                    path.with_name(f"{path.stem}_labels.txt").write_text("\n".join(sum(lists, [])))
     return folder
 
 
-def creature(kind: str, seed: int = 0, faces: int = FACES) -> Mesh:
-    """One of `PLANS` in a seeded pose and build: closed, of unit area, with y up."""
+def creature(kind: str, seed: int = 0, faces: int = FACES) -> tuple[Mesh, np.ndarray]:
+    """One of `PLANS` in a seeded pose and build (closed, of unit area, with y up), and each face's part name."""
     bones = _skeleton(PLANS[kind], np.random.default_rng([*kind.encode(), seed]))
     step, ends = 0.055, np.concatenate([bones[:, :3], bones[:, 4:7]])
-    axes = [
-        np.arange(low - 0.45, high + 0.45, step) for low, high in zip(ends.min(0), ends.max(0), strict=True)
-    ]
+    axes = [np.arange(low - 0.45, high + 0.45, step) for low, high in zip(ends.min(0), ends.max(0), strict=True)]
     grid = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1]).reshape(3, -1).T  # x runs fastest
     # A soft minimum of the distances to the bones rounds off the joints.
     field = -0.03 * np.log(np.exp(-_distances(grid, bones) / 0.03).sum(axis=0))
     vertices, triangles = igl.marching_cubes(field, np.ascontiguousarray(grid), *map(len, axes), 0.0)[:2]
-    return normalise(repair(Mesh(*igl.qslim(vertices, triangles.astype(np.int32), faces)[:2])))
+    mesh = repair(Mesh(*igl.qslim(vertices, triangles.astype(np.int32), faces)[:2]))
+    part_of_bone = np.array([limb.part for limb in PLANS[kind] for _ in range(limb.bones)])
+    return normalise(mesh), part_of_bone[_distances(mesh.centres, bones).argmin(axis=0)]
 
 
 def _skeleton(plan: list[Limb], rng: np.random.Generator) -> np.ndarray:
@@ -125,6 +134,4 @@ def _distances(points: np.ndarray, bones: np.ndarray) -> np.ndarray:
     along = axis @ points.T - (axis * start).sum(axis=1, keepdims=True)
     away2 = (points**2).sum(axis=1) - 2 * start @ points.T + (start**2).sum(axis=1, keepdims=True)
     t = (along / length2).clip(0, 1)
-    return np.sqrt(np.abs(away2 - 2 * t * along + t * t * length2)) - (
-        bones[:, 3:4] * (1 - t) + bones[:, 7:] * t
-    )
+    return np.sqrt(np.abs(away2 - 2 * t * along + t * t * length2)) - (bones[:, 3:4] * (1 - t) + bones[:, 7:] * t)

@@ -5,6 +5,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import py7zr
 import pytest
 from tqdm import tqdm
 
@@ -32,6 +33,13 @@ def zipped(files=FILES):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in files.items():
             archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def seven_zipped():
+    with py7zr.SevenZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in FILES.items():
+            archive.writestr(content, name)
     return buffer.getvalue()
 
 
@@ -70,7 +78,7 @@ def server(home):
 
 
 @pytest.mark.parametrize(
-    "content", [tar(), tar(mode="w:xz"), zipped(FILES | {"__MACOSX/._a.obj": b""})], ids=len
+    "content", [tar(), tar(mode="w:xz"), seven_zipped(), zipped(FILES | {"__MACOSX/._a.obj": b""})], ids=len
 )
 def test_downloads_once(server, home, content):
     server.pages["/official"] = content
@@ -93,6 +101,7 @@ FAILURES = {
     "broke off": (tar()[:100_000], 100_000),
     "cut off or damaged": (tar()[:150_000], 0),
     "cut off": (zipped()[:150_000], 0),
+    "is cut off or": (seven_zipped()[:150_000], 0),
     "holds 1 meshes where 2": (tar({"pets/cat/a.obj": b""}), 0),
     "outside its folder": (tar(FILES | {"../../../escaped": b""}), 0),
     "write outside": (tar(FILES | {"pets/link/escaped": b""}, link="../../../.."), 0),

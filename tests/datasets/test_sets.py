@@ -38,9 +38,7 @@ def test_copies_stay_on_one_side(folder, seed):
     assert len(set.union(*digests)) == 10
 
 
-@pytest.mark.parametrize(
-    "pattern", ["{label}/{split}/{n}.obj", "{split}/{label}/{n}.obj", "{label}/{split}/x/{n}.obj"]
-)
+@pytest.mark.parametrize("pattern", ["{label}/{split}/{n}.obj", "{split}/{label}/{n}.obj", "{label}/{split}/x/{n}.obj"])
 def test_split_folders_are_obeyed_even_with_a_class_called_train(tmp_path, pattern):
     splits = enumerate(["train", "Test", "val"])
     files = [pattern.format(label=label, split=s, n=n) for n, s in splits for label in ("train", "car")]
@@ -79,7 +77,7 @@ def test_toy_shapes_are_closed_distinct_and_seeded(toy):
     meshes = [example.mesh for example in toy.train + toy.test]
     assert len({mesh.digest for mesh in meshes}) == 96
     assert all((mesh.edge_degrees == 2).all() and len(mesh.faces) == 500 for mesh in meshes)
-    assert creature("bird", 3).digest == creature("bird", 3).digest
+    assert creature("bird", 3)[0].digest == creature("bird", 3)[0].digest
 
 
 def test_shrec11_splits(real):
