@@ -1,0 +1,78 @@
+"""What NGD-Transformer reads from a mesh: 38 features a vertex, and geodesic distances to landmarks."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from mtut.mesh import Mesh
+from mtut.mesh.descriptors import spectrum, spin_images, vertex_normals, wave_kernel_signature
+from mtut.mesh.geodesics import farthest_points, geodesics, outermost_vertex, voronoi
+from mtut.ngd.crf import border_costs
+
+FEATURES, EIGENVECTORS = 38, 16
+MAX_PATCHES = 96
+
+
+class PatchData(Data):
+    def __cat_dim__(self, key: str, *args: Any, **kwargs: Any) -> int:
+        return 1 if key in ("edge_index", "face", "hinges") else 0
+
+    def __inc__(self, key: str, *args: Any, **kwargs: Any) -> int:
+        """Only edges and faces are renumbered in a batch. Patches and hinges keep their mesh's own numbers."""
+        return self.num_nodes if key in ("edge_index", "face") else 0
+
+
+def patch_count(vertices: int) -> int:
+    """N_u, about the square root of the vertex count."""
+    return min(round(vertices**0.5), MAX_PATCHES)
+
+
+def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> PatchData:
+    """The part that is done once.
+
+    Solving for geodesics at every visit would cost more than the network. So this samples half as many landmarks
+    again as one visit needs, and `sample` picks the seeds and the navigation vertices among those.
+    """
+    values, vectors = spectrum(mesh)
+    signature = np.log(wave_kernel_signature(values, vectors) + 1e-2)
+    x = np.concatenate(
+        [mesh.vertices, vertex_normals(mesh), signature, np.sqrt(spin_images(mesh, spin_radius))], axis=1
+    )
+    lowest = np.pad(vectors[:, :EIGENVECTORS], [(0, 0), (0, max(0, EIGENVECTORS - len(values)))])
+    lowest *= np.where((lowest * lowest * lowest).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
+
+    count = min(max(navigators, patch_count(len(x))) * 3 // 2, len(x))
+    landmarks, rho = farthest_points(geodesics(mesh, method), outermost_vertex(mesh), count)
+    both_ways = np.concatenate([mesh.edges, mesh.edges[:, ::-1]])
+    hinges, border_cost = border_costs(mesh)
+    arrays = {
+        "x": x,  # (V, 38) position, normal, 16 wave kernel signatures, 16 spin image bins
+        "eigenvectors": lowest,  # (V, 16)
+        "landmarks": landmarks,  # (M,)
+        "rho": rho.T,  # (M, V)
+        "edge_index": both_ways[np.argsort(both_ways[:, 0], kind="stable")].T,
+        "face": mesh.faces.T,
+        "area": mesh.areas,
+        "hinges": hinges,
+        "border_cost": border_cost,
+    }
+    sizes = len(x), len(mesh.faces), len(border_cost), patch_count(len(x))
+    return PatchData(**{name: _tensor(array) for name, array in arrays.items()}, sizes=sizes, num_nodes=len(x))
+
+
+def sample(data: Data, navigators: int, start: int) -> Data:
+    """Sample farthest points from landmark `start`. The first N_u seed the patches; the first N_n navigate."""
+    rho, landmarks = data.pop("rho").numpy(), data.pop("landmarks").numpy()
+    patches = data.sizes[3]
+    order, _ = farthest_points(rho[:, landmarks].__getitem__, start, max(navigators, patches))
+    data.patch = _tensor(voronoi(rho[order[:patches]].T))  # (V,) Eq. 1
+    data.phi = _tensor(rho[order[:navigators]].T)  # (V, N_n) Eq. 3
+    data.phi_of_navigators = data.phi[landmarks[order[:navigators]]][None]  # (1, N_n, N_n)
+    return data
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64, order="C"))
