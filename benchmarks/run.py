@@ -9,16 +9,24 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import potpourri3d
+import robust_laplacian
 import toponetx
 import torch
 import trimesh
+from scipy.sparse.linalg import eigsh
 from topomodelx.nn.combinatorial.hmc import HMC as Reference
+from torch_geometric.nn import TransformerConv
 
 from mtut.datasets import Dataset, load_dataset
+from mtut.datasets.toy import creature
 from mtut.hmc import HMC, cell_features, lift
 from mtut.hmc.interop import sparse_neighbourhoods
 from mtut.mesh import Mesh, load, shapes
+from mtut.mesh.remesh import remesh
 from mtut.model import Task
+from mtut.ngd import NGDTransformer
+from mtut.ngd.transformer import Encoder
 from mtut.training import prepare, train
 from mtut.training.recipes import PLAIN_ADAM
 from mtut.training.reproduce import hardware
@@ -42,9 +50,7 @@ def lifting():
     """Lifting SHREC11's 600 meshes"""
     data = load_dataset("shrec11")
     meshes = [example.mesh for example in data.train + data.test]
-    simplicial = [
-        toponetx.SimplicialComplex(mesh.faces.tolist()) for mesh in meshes
-    ]  # the tutorial is given these
+    simplicial = [toponetx.SimplicialComplex(mesh.faces.tolist()) for mesh in meshes]  # the tutorial is given these
 
     def through_toponetx():
         for sc in simplicial:
@@ -96,6 +102,50 @@ def epoch():
         report(what, min(scores["seconds"] for scores in run.history), theirs)
 
 
+def preparing():
+    """All of NGD-Transformer's preparation, against its bare geodesic and eigenvector calls"""
+    model = NGDTransformer(Task(2))
+    for faces in (1_000, 10_000):
+        mesh = remesh(creature("quadruped", faces=4000)[0], faces)
+        arrays, sources = (np.array(mesh.vertices), np.array(mesh.faces)), len(model.prepare(mesh).landmarks)
+
+        def bare(arrays=arrays, sources=sources):
+            solver = potpourri3d.MeshHeatMethodDistanceSolver(*arrays)
+            stiffness, mass = robust_laplacian.mesh_laplacian(*arrays)
+            return [solver.compute_distance(v) for v in range(sources)], eigsh(stiffness, 49, mass, sigma=-1, tol=1e-8)
+
+        ours, theirs = seconds(lambda mesh=mesh: prepare(model, [mesh]), 5), seconds(bare, 5)
+        print(
+            f"  {len(mesh.vertices):5,} vertices: {ours:.3f} s, {ours / theirs:.2f} times the bare calls",
+            flush=True,
+        )
+
+
+def encoder():
+    """NGD-Transformer's encoder (K=4, width 64, 3 layers, 4 meshes), forward and backward, against TransformerConv"""
+    ours = Encoder(4, 64, heads=4)
+    layers = [
+        [
+            TransformerConv(64, 16 if depth < 2 else 64, 4, depth < 2, edge_dim=1, root_weight=False)
+            for depth in range(3)
+        ]
+        for _ in range(4)
+    ]
+    for tokens in (24, 96):
+        h, e = torch.randn(4, 4, tokens, 64, requires_grad=True), torch.rand(4, 4, tokens, tokens)
+        edges = torch.block_diag(*torch.ones(4, tokens, tokens)).nonzero().T
+
+        def on_edge_lists(h=h, e=e, edges=edges):
+            for x, features, stack in zip(h.flatten(1, 2), e.view(4, -1, 1), layers, strict=True):
+                for layer in stack:
+                    x = x + layer(x, edges, features)
+                    x = x + torch.nn.functional.layer_norm(x, [64]).relu() if layer.concat else x
+                x.sum().backward()
+
+        dense = seconds(lambda h=h, e=e: ours(h, e, e[..., 0] >= 0).sum().backward(), 10)
+        report(f"{tokens} patches", dense, seconds(on_edge_lists, 5))
+
+
 SCALING = """
 import resource, sys, time
 from mtut.mesh import Mesh, shapes
@@ -141,22 +191,26 @@ def commands():
     """The command line, starting with no data, no cache and no compiled kernels"""
     with tempfile.TemporaryDirectory() as scratch:
         cold = os.environ | {"MTUT_DATA": scratch, "NUMBA_CACHE_DIR": f"{scratch}/numba", "TQDM_DISABLE": "1"}
+        large = remesh(creature("quadruped", faces=4000)[0], 70_000)
+        trimesh.Trimesh(large.vertices, large.faces).export(f"{scratch}/large.stl")
         for command in [
             "train hmc --data shrec11 --out run --preset laptop",
             "evaluate run --data shrec11",
             "predict run shrec_16/alien/train/T133.obj",
+            "predict run large.stl",
+            "predict ngd-coseg-vases large.stl",
             "info shrec_16/alien/train/T133.obj",
             "--help",
         ]:
             words = [Path(sys.executable).with_name("mtut"), *command.split()]
             took = seconds(lambda words=words: subprocess.check_output(words, cwd=scratch, env=cold))
-            print(f"  mtut {command.split()[0]:10} {took:6.1f} s", flush=True)
+            print(f"  mtut {command:52} {took:6.1f} s", flush=True)
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")
     print(hardware())
-    for section in (lifting, epoch, scaling, files, commands):
+    for section in (lifting, epoch, scaling, preparing, encoder, files, commands):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(section.__doc__, flush=True)
             section()

@@ -17,13 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-RunName = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")
-]
-Data = Annotated[str, typer.Option(help="toy, shrec11, shrec11-10, cubes, or a folder of <class>/<meshes>.")]
-Preset = Annotated[
-    str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")
-]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")]
+Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases, or a folder.")]
+Preset = Annotated[str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -49,7 +45,7 @@ def info(file: str, as_json: AsJson = False) -> None:
 
 @app.command()
 def train(
-    model: Annotated[str, typer.Argument(help="hmc")],
+    model: Annotated[str, typer.Argument(help="hmc or ngd. The data decides the task.")],
     data: Data,
     out: Annotated[str, typer.Option(help="The folder to save the run in.")],
     preset: Preset = None,
@@ -105,7 +101,7 @@ def predict(run: RunName, files: list[str], as_json: AsJson = False) -> None:
             bar.write(f"mtut: {error}", sys.stderr)
             continue
         if not as_json:
-            bar.write(f"{file}: {result['label']} ({result['confidence']:.0%})")
+            bar.write(f"{file}: {_verdict(result)}")
     if as_json:
         print(json.dumps(results))
     if len(results) < len(files):
@@ -115,9 +111,7 @@ def predict(run: RunName, files: list[str], as_json: AsJson = False) -> None:
 @app.command()
 def reproduce(
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all.")] = None,
-    listing: Annotated[
-        bool, typer.Option("--list", help="Show the stored results, and run nothing.")
-    ] = False,
+    listing: Annotated[bool, typer.Option("--list", help="Show the stored results, and run nothing.")] = False,
     preset: Preset = None,
 ) -> None:
     """Rerun published experiments, and write data/results/ID.json."""
@@ -130,11 +124,16 @@ def reproduce(
         print(results.summary(name, preset))
 
 
+def _verdict(result: dict[str, Any]) -> str:
+    if "label" in result:
+        return f"{result['label']} ({result['confidence']:.0%})"
+    counts = (f"{result['labels'].count(number)} {part}" for number, part in enumerate(result["parts"]))
+    return f"faces by part: {', '.join(counts)} (--json lists each face)"
+
+
 def _score(metrics: dict[str, Any]) -> str:
     text = "{accuracy:.2%} {metric} on {meshes} {split} meshes of {data}".format(**metrics)
-    return text + (
-        f" ({metrics['left_out']} more were trained on, and left out)" if metrics["left_out"] else ""
-    )
+    return text + (f" ({metrics['left_out']} more were trained on, and left out)" if metrics["left_out"] else "")
 
 
 @contextmanager

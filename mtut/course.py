@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from mtut.datasets import Dataset, Unavailable, load_dataset
+from mtut.training import Run, load_run, train
 
 TOY_NOTICE = "Running on the toy set"
 
@@ -20,6 +21,16 @@ def real_or_toy(name: str, toy: str = "toy") -> Dataset:
         warning = "Whatever this notebook computes is a toy figure, even where the text names the real set."
         display(Markdown(f"### ⚠ {TOY_NOTICE}, not on `{name}`\n{warning}\n\n    {error}"))
         return load_dataset(toy)
+
+
+def shipped_or_toy(name: str, data: Dataset) -> Run:
+    """The shipped weights if `data` is what they were trained on. Else the same model, quickly fitted to `data`."""
+    run = load_run(name)
+    return (
+        run
+        if run.record["data"] == data.name
+        else train(run.record["model"], data, preset="smoke", epochs=15, curves=False)
+    )
 
 
 def show_matrix(matrix: ArrayLike, rows: Sequence[str], columns: Sequence[str], title: str, ax: Axes) -> None:

@@ -13,10 +13,21 @@ from mtut.mesh import Mesh, random_rotation
 
 @dataclass(frozen=True)
 class Task:
-    """What the data asks of a model. `aligned` means that all its meshes stand the same way up and round."""
+    """What the data asks of a model.
+
+    Attributes:
+        classes: How many classes, or parts, there are.
+        aligned: Whether all meshes stand the same way up and round.
+        segment: Whether every face gets a label, or the whole mesh one.
+        faces: The working size, to which meshes far from it are remeshed. None takes them as they are.
+        watertight: Whether every mesh is first replaced by a closed skin, as for polygon soup.
+    """
 
     classes: int
     aligned: bool = False
+    segment: bool = False
+    faces: int | None = None
+    watertight: bool = False
 
 
 class Model(nn.Module):
@@ -25,12 +36,14 @@ class Model(nn.Module):
     A subclass is built as `Subclass(task, **settings)`, with settings that JSON can hold.
     """
 
+    segments = False  # whether `forward` can also give a row for each face
+
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
 
     def prepare(self, mesh: Mesh) -> Data:
-        """The model's inputs for one repaired, normalised mesh. Done once, and cached."""
+        """The model's inputs for one repaired, normalised mesh of the working size. Done once, and cached."""
         raise NotImplementedError
 
     def preparation(self) -> dict[str, Any] | None:
@@ -50,7 +63,7 @@ class Model(nn.Module):
         """Set feature statistics from a batch of training meshes, once, before training."""
 
     def forward(self, batch: Batch) -> Tensor:
-        """(B, C) logits, one row a mesh, each independent of its batch mates in eval mode."""
+        """Logits, (B, C) to classify or (F, C) to segment. In eval mode, batch mates make no difference."""
         raise NotImplementedError
 
     def embed(self, batch: Batch) -> Tensor:
@@ -58,8 +71,9 @@ class Model(nn.Module):
         return self(batch).softmax(dim=1)
 
     def loss(self, logits: Tensor, batch: Batch, smoothing: float) -> Tensor:
-        """What training minimises; by default cross-entropy against `batch.y`."""
-        return nn.functional.cross_entropy(logits, batch.y, label_smoothing=smoothing)
+        """By default, cross-entropy against `batch.y`. `batch.weight` adds up to 1 over each mesh's rows."""
+        rows = nn.functional.cross_entropy(logits, batch.y, label_smoothing=smoothing, reduction="none")
+        return rows @ batch.weight / batch.num_graphs
 
     def refine(self, logits: Tensor, batch: Batch) -> Tensor:
         """A last step at prediction time; by default none."""

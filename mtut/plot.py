@@ -61,9 +61,7 @@ def show(
     surface = np.tile(PALE if layers else CLAY, (len(mesh.faces), 3, 1))
     if "faces" in paint:
         surface = np.where(np.isnan(paint["faces"][:, None]), surface, paint["faces"][:, None])
-    elif (
-        "vertices" in paint and layers["vertices"].dtype.kind == "f" and not np.isnan(paint["vertices"]).any()
-    ):
+    elif "vertices" in paint and layers["vertices"].dtype.kind == "f" and not np.isnan(paint["vertices"]).any():
         surface = paint.pop("vertices")[mesh.faces]
 
     size = int(np.clip(2 * max(panel.bbox.size), 200, 1400))  # twice the pixels, for smooth outlines
@@ -102,11 +100,7 @@ def _array(values: Any) -> np.ndarray:
 
 def _cells(mesh: Mesh, values: np.ndarray, on: str | None) -> str:
     counts = {"vertices": len(mesh.vertices), "edges": len(mesh.edges), "faces": len(mesh.faces)}
-    fits = [
-        kind
-        for kind, count in counts.items()
-        if values.shape in [(count,), (count, 3)] and on in (None, kind)
-    ]
+    fits = [kind for kind, count in counts.items() if values.shape in [(count,), (count, 3)] and on in (None, kind)]
     if len(fits) > 1:
         raise MtutError(f"{len(values)} values fit both {fits[0]} and {fits[1]}: say which with `on`")
     if not fits:
@@ -142,9 +136,7 @@ def _colours(
         raise MtutError(f"there is a label {present[-1]}, but only {len(names)} names")
     if ax and 0 < len(present) <= 20:
         patches = [Patch(color=tuple(colour)) for colour in _label_colours(present)]
-        legend = ax.legend(
-            patches, [""] * len(patches), loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=3
-        )
+        legend = ax.legend(patches, [""] * len(patches), loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=3)
         legend.set_frame_on(False)
         for text, label in zip(legend.get_texts(), present, strict=True):
             text.set(text=label if names is None else names[label], parse_math=False, fontsize=8)
@@ -155,14 +147,10 @@ def _label_colours(labels: np.ndarray) -> np.ndarray:
     """Matplotlib's ten colours, then their light forms, then hues spaced by the golden ratio."""
     labels = labels.astype(np.int64)
     hues = 0.25 + 0.7 * plt.get_cmap("hsv")(labels * 0.618034 % 1)[:, :3]
-    return np.where(
-        labels[:, None] < 20, plt.get_cmap("tab20")(labels % 10 * 2 + labels // 10 % 2)[:, :3], hues
-    )
+    return np.where(labels[:, None] < 20, plt.get_cmap("tab20")(labels % 10 * 2 + labels // 10 % 2)[:, :3], hues)
 
 
-def _pixels(
-    mesh: Mesh, raster: Raster, surface: np.ndarray, colours: np.ndarray | None, wire: bool
-) -> np.ndarray:
+def _pixels(mesh: Mesh, raster: Raster, surface: np.ndarray, colours: np.ndarray | None, wire: bool) -> np.ndarray:
     """(N, 3) the colour of each covered pixel. `colours` (E, 3) are those of the edges."""
     face = raster.face
     pixels = np.einsum("nk,nkc->nc", raster.weights, surface[face]) * raster.light[:, None]

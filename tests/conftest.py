@@ -69,9 +69,7 @@ def imperfect_meshes():
         "three faces on an edge": Mesh([*tet.vertices, [0.3, -1, -2]], [[0, 1, 2], [0, 1, 3], [0, 1, 4]]),
         "pinched": Mesh([*tet.vertices, *-tet.vertices], [*tet.faces, *tet.faces + 4]),
         "two pieces": Mesh([*ball.vertices, *tet.vertices + 3], [*ball.faces, *tet.faces + 42]),
-        "zero area": Mesh(
-            [*tet.vertices, [0.5, 0, 0]], [*tet.faces[1:], [0, 2, 4], [4, 2, 1], [0, 4, 1], [0, 0, 1]]
-        ),
+        "zero area": Mesh([*tet.vertices, [0.5, 0, 0]], [*tet.faces[1:], [0, 2, 4], [4, 2, 1], [0, 4, 1], [0, 0, 1]]),
         "folded flat": Mesh([*tet.vertices[:3], [0.4, 0.5, 0]], [[0, 1, 2], [1, 0, 3]]),
     }
 

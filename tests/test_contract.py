@@ -15,10 +15,14 @@ def name(request):
     return request.param
 
 
-@pytest.fixture
-def model(name, device):
+@pytest.fixture(params=["classify", "segment"])
+def model(request, name, device):
     torch.manual_seed(0)
-    return MODELS[name](Task(3), **recipe_for(name, "laptop").settings).to(device).eval()
+    return (
+        MODELS[name](Task(3, segment=request.param == "segment"), **recipe_for(name, "laptop").settings)
+        .to(device)
+        .eval()
+    )
 
 
 def logits(model, meshes):
@@ -34,7 +38,8 @@ def test_a_batch_equals_its_single_runs(model):
 def test_units_position_rotation_and_numbering_do_not_matter(model, toy):
     rng, mesh = np.random.default_rng(0), toy.train[0].mesh
     moved = mesh.moved(mesh.vertices @ random_rotation(rng) * 1e3 - 5e4).renumbered(rng)
-    torch.testing.assert_close(logits(model, [moved]), logits(model, [mesh]), atol=1e-4, rtol=1e-4)
+    rows = torch.tensor(moved.stand_in) if model.task.segment else ...
+    torch.testing.assert_close(logits(model, [moved])[rows], logits(model, [mesh]), atol=1e-4, rtol=1e-4)
 
 
 def test_every_parameter_gets_a_gradient(model, toy):
@@ -62,6 +67,4 @@ def test_eight_meshes_are_overfitted_and_saving_keeps_the_logits(name, toy, tmp_
     run = train(name, Dataset("eight", toy.classes, eight, []), tmp_path, preset="laptop", epochs=60)
     assert [run.predict(example)["label"] for example in eight] == [example.label for example in eight]
     torch.testing.assert_close(load_run(tmp_path).logits(eight), run.logits(eight))
-    torch.testing.assert_close(
-        load_run(tmp_path, device="cpu").logits(eight), run.logits(eight), atol=1e-3, rtol=0
-    )
+    torch.testing.assert_close(load_run(tmp_path, device="cpu").logits(eight), run.logits(eight), atol=1e-3, rtol=0)

@@ -18,9 +18,7 @@ def ax():
 def colour_at(ax, x, y):
     """The strongest channel at a place on SQUARE."""
     picture = ax.images[0].get_array()
-    return "rgb"[
-        picture[int(len(picture) * (0.96 - 0.92 * y)), int(len(picture) * (0.04 + 0.92 * x))].argmax()
-    ]
+    return "rgb"[picture[int(len(picture) * (0.96 - 0.92 * y)), int(len(picture) * (0.04 + 0.92 * x))].argmax()]
 
 
 def test_a_sphere_is_a_disc_of_its_near_side():

@@ -70,9 +70,7 @@ def cell_features(mesh: Mesh) -> Features:
     n_f, n_g = normal[:, f], normal[:, g]
     sine = _dot(_cross(n_f, n_g), side[:, k, f]) / length[k, f]
     # Two faces folded flat on each other are at +pi, not at whichever sign rounding gives.
-    dihedral[hinge] = np.arctan2(np.where(np.abs(sine) < THIN, 0.0, sine), _dot(n_f, n_g)) * (
-        solid[f] & solid[g]
-    )
+    dihedral[hinge] = np.arctan2(np.where(np.abs(sine) < THIN, 0.0, sine), _dot(n_f, n_g)) * (solid[f] & solid[g])
     span[hinge] = _norm(corner[:, k - 1, f] - corner[:, m - 1, g])
     x_1 = np.stack([dihedral, span, low[0], high[0], low[2], high[2], low[3], *middle, high[4]])
 

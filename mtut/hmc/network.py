@@ -1,4 +1,4 @@
-"""HMC, the mesh classifier: cell features, a stack of layers, and a readout from all three ranks."""
+"""HMC, whole: cell features, a stack of layers, and a readout from all three ranks."""
 
 from typing import Any, cast
 
@@ -42,6 +42,8 @@ class HMC(Model):
         stretch: The standard deviation of a random scale along each axis, in training.
     """
 
+    segments = True
+
     def __init__(
         self,
         task: Task,
@@ -60,13 +62,13 @@ class HMC(Model):
         self.layers = nn.ModuleList(
             HMCLayer((width,) * 3 if depth else CHANNELS, width, activation) for depth in range(layers)
         )
-        self.head = nn.Linear(3 * width, task.classes)
+        self.head = nn.Linear(width if task.segment else 3 * width, task.classes)
+        if task.segment:
+            self.around, self.whole = nn.Linear(3 * width, width), nn.Linear(3 * width, width, bias=False)
 
     def prepare(self, mesh: Mesh) -> Data:
         if len(mesh.faces) > MAX_FACES:
-            raise MtutError(
-                f"{len(mesh.faces):,} faces is over HMC's limit of {MAX_FACES:,}: simplify it first"
-            )
+            raise MtutError(f"{len(mesh.faces):,} faces is over HMC's limit of {MAX_FACES:,}: simplify it first")
         cells = lift(mesh)
         indices = cells.pairs | {"face": mesh.faces.T}
         tensors = {name: torch.from_numpy(array.astype(np.int32)) for name, array in indices.items()}
@@ -101,16 +103,27 @@ class HMC(Model):
 
     def embed(self, batch: Batch) -> Tensor:
         """(B, 3 * width) each mesh's mean vertex, mean edge and mean face, side by side."""
-        means = [
-            torch.stack([cells.mean(dim=0) for cells in h.split(sizes)])
-            for h, sizes in zip(self.encode(batch), zip(*batch.sizes, strict=True), strict=True)
-        ]
-        return torch.cat(means, dim=1)
+        return _means(self.encode(batch), batch)
 
     def forward(self, batch: Batch) -> Tensor:
-        """(B, C). One linear map of the three means equals the sum of a linear map for each rank."""
-        return self.head(self.embed(batch))
+        """To classify, one linear map of the three means, which is the sum of a linear map for each rank.
+
+        To segment, each face reads the mean of its corners, the mean of its sides, itself, and those three means.
+        """
+        if not self.task.segment:
+            return self.head(self.embed(batch))
+        h = h_0, h_1, h_2 = self.encode(batch)
+        corners = h_0.index_select(0, batch.face.flatten()).unflatten(0, (3, -1)).mean(dim=0)
+        sides = h_1.index_select(0, batch.incidence_2[0]).unflatten(0, (-1, 3)).mean(dim=1)
+        of_mesh = self.whole(_means(h, batch))
+        whole = torch.cat([row.expand(sizes[2], -1) for row, sizes in zip(of_mesh, batch.sizes, strict=True)])
+        return self.head((self.around(torch.cat([corners, sides, h_2], dim=1)) + whole).relu())
 
     def _features(self, mesh: Mesh) -> dict[str, Tensor]:
         features = log_scaled(cell_features(mesh)) if self.scaled else cell_features(mesh)
         return {f"x_{r}": torch.from_numpy(x.astype(np.float32, order="C")) for r, x in enumerate(features)}
+
+
+def _means(h: Cells, batch: Batch) -> Tensor:
+    by_rank = zip(h, zip(*batch.sizes, strict=True), strict=True)
+    return torch.cat([torch.stack([x.mean(dim=0) for x in rank.split(sizes)]) for rank, sizes in by_rank], dim=1)

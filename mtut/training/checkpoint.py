@@ -39,12 +39,8 @@ def resume(folder: Path, run: Run, optimiser: torch.optim.Optimizer, overwrite: 
                 group, name = key.split("/", 1)
                 groups[group][name] = file.get_tensor(key).clone()
         wanted = json.loads(json.dumps(run.record))
-        differing = [
-            key for key in wanted if key not in ("history", "mtut") and wanted[key] != record.get(key)
-        ]
-        obstacle = (
-            differing and f"an unfinished run with another {differing[0]}; repeat its command to resume it"
-        )
+        differing = [key for key in wanted if key not in ("history", "mtut") and wanted[key] != record.get(key)]
+        obstacle = differing and f"an unfinished run with another {differing[0]}; repeat its command to resume it"
     except safetensors.SafetensorError:
         obstacle = "a damaged checkpoint; choose another folder"
     if obstacle and not overwrite:

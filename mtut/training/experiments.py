@@ -8,18 +8,20 @@ from mtut.training.recipes import PLAIN_ADAM
 
 @dataclass(frozen=True)
 class Row:
-    """One line of a results table. `changes` alter the preset's recipe; `published` is in percent."""
+    """One line of a results table. `changes` alter the preset's recipe; `published` is in percent.
+
+    `data` is a data set's name, or a folder in the data folder.
+    """
 
     label: str
     model: str
     data: str
     changes: dict[str, Any] = field(default_factory=dict)
     published: float | None = None
+    segment: bool = False
     aligned: bool | None = None
     seeds: tuple[int, ...] = (0, 1, 2)
-    validation: float = (
-        0.0  # if set, the row is scored on this share of the training set, not on the test set
-    )
+    validation: float = 0.0  # if set, the row is scored on this share of the training set, not on the test set
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,75 @@ def _hmc_ladder() -> list[Row]:
         ("+ a second, residual layer; width 64", {"min_steps": 0}, False),
     ]
     return [
-        Row(label, "hmc", "shrec11", changes, aligned=aligned, validation=0.25)
-        for label, changes, aligned in steps
+        Row(label, "hmc", "shrec11", changes, aligned=aligned, validation=0.25) for label, changes, aligned in steps
     ]
 
 
+def _ngd_ablations() -> list[Row]:
+    """Table 3 on COSEG vases, one change at a time, in short runs. The paper's figures are on its test set."""
+    variants: list[tuple[str, dict[str, Any], float | None]] = [
+        ("NGD-PE, N_n=64, alpha=1, K=4", {}, 91.8),
+        ("Laplacian encoding", {"encoding": "laplacian"}, 89.8),
+        ("no encoding", {"encoding": "none"}, 87.7),
+        ("N_n=32", {"navigators": 32}, 90.5),
+        ("N_n=256", {"navigators": 256}, 90.6),
+        ("alpha=0.1", {"alpha": 0.1}, 89.6),
+        ("alpha=0.5", {"alpha": 0.5}, 90.8),
+        ("alpha=2", {"alpha": 2.0}, 91.1),
+        ("alpha=3", {"alpha": 3.0}, 90.7),
+        ("K=8", {"keep": 8}, 91.6),
+        ("K=16", {"keep": 16}, 91.7),
+        ("Top-K pooling", {"pooling": "topk"}, 91.4),
+        ("up-pooling as printed", {"up_pooling": "kept"}, None),
+        ("no skip connection, as printed", {"skip": False}, None),
+    ]
+    short = {"epochs": 12, "copies": 0, "votes": 0}
+    return [
+        Row(
+            label,
+            "ngd",
+            "coseg-vases",
+            short | changes,
+            published,
+            True,
+            seeds=(0, 1, 2) if at < 3 else (0,),
+            validation=0.25,
+        )
+        for at, (label, changes, published) in enumerate(variants)
+    ]
+
+
+COSEG = {"aliens": 94.3, "chairs": 95.2, "vases": 91.8}
+PSB = {"airplane": 96.67, "ant": 98.92, "armadillo": 91.13, "bearing": 88.62, "bird": 90.66, "bust": 65.32}
+PSB |= {"chair": 98.39, "cup": 99.75, "fish": 95.69, "fourleg": 88.55, "glasses": 96.84, "hand": 90.32}
+PSB |= {
+    "human": 92.13,
+    "mech": 95.13,
+    "octopus": 98.82,
+    "plier": 95.81,
+    "table": 99.22,
+    "teddy": 98.29,
+    "vase": 90.03,
+}
+
 EXPERIMENTS = {
-    "hmc-shrec11": Experiment(
-        "HMC on SHREC11, 16/4", [Row("HMC", "hmc", "shrec11", published=99.17)], disturbed=True
-    ),
+    "hmc-shrec11": Experiment("HMC on SHREC11, 16/4", [Row("HMC", "hmc", "shrec11", published=99.17)], disturbed=True),
     "hmc-shrec11-10": Experiment("HMC on SHREC11, 10/10", [Row("HMC", "hmc", "shrec11-10")], disturbed=True),
     "hmc-ablation": Experiment("From the TopoModelX tutorial's recipe to ours", _hmc_ladder()),
+    "ngd-coseg": Experiment(
+        "NGD-Transformer on simplified COSEG; the paper used larger meshes",
+        [Row(kind, "ngd", f"coseg-{kind}", published=figure, segment=True) for kind, figure in COSEG.items()],
+    ),
+    "ngd-psb": Experiment(
+        "NGD-Transformer on Labeled PSB, 16/4; the paper gives no split",
+        [Row(kind, "ngd", f"psb-{kind}", published=figure, segment=True, seeds=(0,)) for kind, figure in PSB.items()],
+    ),
+    "ngd-shrec11-10": Experiment(
+        "NGD-Transformer on SHREC11, 10/10", [Row("NGD", "ngd", "shrec11-10")], disturbed=True
+    ),
+    "ngd-modelnet10-subset": Experiment(
+        "NGD-Transformer on a subset of ModelNet10, 675/594; the paper has 97.6% on the full set",
+        [Row("NGD", "ngd", "ModelNet10_subset", aligned=True, seeds=(0,))],
+    ),
+    "ngd-ablation": Experiment("NGD-Transformer's Table 3, in short runs on COSEG vases", _ngd_ablations()),
 }

@@ -1,11 +1,15 @@
 """From meshes to batches: normalise, prepare once (through the disk cache), sample and collate."""
 
-import copy
 import json
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy as shallow_copy
+from copy import deepcopy
+from dataclasses import asdict
 from pathlib import Path
 
+import joblib
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
@@ -14,73 +18,123 @@ from torch_geometric.data import Batch, Data
 
 from mtut import __version__, config
 from mtut.datasets import Example
-from mtut.mesh import Mesh, load, normalise, repair, shapes
+from mtut.datasets.parts import PartsExample
+from mtut.mesh import Mesh, load, repair, shapes
 from mtut.mesh.files import blaming
 from mtut.model import Model
 from mtut.progress import progress
 from mtut.storage import digest, write_bytes
+from mtut.training.working import working_mesh
 
 Source = Mesh | Example | str | Path
+# To segment, prepared data also holds the working face of each file face, and the file face of each working one.
+FACE_MAPS = ["working_face", "file_face", "area_share"]
+WORTH_WORKERS = 20  # seconds of work left: less does not pay for starting processes
 
 
-def prepare(model: Model, sources: Sequence[Source]) -> list[Data]:
-    """The model's inputs for meshes, files or examples, whatever their units, position and defects.
+def prepare(model: Model, sources: Sequence[Source], copy: int = 0) -> list[Data]:
+    """The model's inputs for meshes, files or examples, whatever their units, position, size and defects.
 
-    Examples go through the disk cache, if the model declares its `preparation`.
+    Examples go through the disk cache, if the model declares its `preparation`. Long work is spread over the cores.
+    `copy` asks for a remeshed training copy.
     """
     cached = model.preparation() is not None and any(isinstance(source, Example) for source in sources)
-    cache = Cache(model) if cached else None
-    prepared = []
-    for source in progress(sources, "preparing meshes"):
-        if isinstance(source, Mesh):
-            prepared.append(_prepare(model, repair(source)))
-            continue
-        mesh, path = (source.mesh, source.path) if isinstance(source, Example) else (load(source), source)
-        with blaming(path):
-            prepared.append(cache.prepared(mesh) if cache else _prepare(model, mesh))
+    cache, times = Cache(model) if cached else None, []
+    prepared: list[Data] = []
+    with progress(None, "preparing meshes", total=len(sources)) as bar:
+        for source in sources:
+            prepared.append(_prepare_source(model, source, copy, cache))
+            bar.update()
+            times.append(time.perf_counter())
+            # The pace leaves out the first mesh, which also pays for compiling.
+            pace = (times[-1] - times[0]) / len(times)
+            if len(times) > 4 and pace * (len(sources) - len(times)) > WORTH_WORKERS:
+                break
+        if rest := sources[len(prepared) :]:
+            job, portable = joblib.delayed(_prepare_source), deepcopy(model).cpu()
+            for data in joblib.Parallel(-1, return_as="generator")(job(portable, s, copy, cache) for s in rest):
+                prepared.append(data)
+                bar.update()
     return prepared
 
 
-def collate(model: Model, prepared: Sequence[Data], rng: np.random.Generator | None = None) -> Batch:
-    """One batch on the model's device. Without `rng`, each mesh draws the same sample on every call."""
-    samples = [model.sample(copy.copy(data), rng or np.random.default_rng(0)) for data in prepared]
-    return Batch.from_data_list(samples).to(next(model.parameters()).device)
+def labelled(model: Model, examples: Sequence[Example], classes: list[str], copy: int = 0) -> list[Data]:
+    """Prepared data with targets `y` and their `weight`, which adds up to 1 on each mesh.
+
+    Faces weigh half by their area and half equally, and nothing if they are unlabelled.
+    """
+    prepared = prepare(model, examples, copy)
+    for data, example in zip(prepared, examples, strict=True):
+        if isinstance(example, PartsExample):
+            y = torch.from_numpy(example.truth.faces[data.file_face])
+            weight = (data.area_share + 1 / len(y)) * (y >= 0)
+            data.y, data.weight = y.clamp_min(0), weight / weight.sum().clamp_min(1e-9)
+        else:
+            data.y, data.weight = torch.tensor([classes.index(example.label)]), torch.ones(1)
+    return prepared
+
+
+def collate(model: Model, prepared: Sequence[Data], rng: np.random.Generator | int = 0) -> Batch:
+    """One batch on the model's device. Given a seed, each mesh draws the same sample in any batch."""
+    samples = [model.sample(shallow_copy(data), np.random.default_rng(rng)) for data in prepared]
+    return Batch.from_data_list(samples, exclude_keys=FACE_MAPS).to(next(model.parameters()).device)
 
 
 def probe(model: Model) -> Data:
     """What the model makes of one fixed, lumpy, open mesh. It changes when the preparing code does."""
     sphere = shapes.icosphere(2)
     lumps = 1 + 0.3 * np.sin(sphere.vertices @ [[3, 1, 0], [0, 4, 2], [1, 0, 5]] + [1, 2, 3])
-    return _prepare(
-        model, repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8]))
-    )
+    return _prepare(model, repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8])))
 
 
 class Cache:
     """One safetensors file a mesh, named by the mesh's hash, in a folder named by the preparation's."""
 
     def __init__(self, model: Model) -> None:
-        self.model, example = model, probe(model)
+        example = probe(model)
+        key = [
+            __version__,
+            model.preparation(),
+            asdict(model.task) | {"classes": 0},
+            digest(_to_bytes(example)),
+        ]
         self.kind = type(example)
-        key = [__version__, model.preparation(), model.task.aligned, digest(_to_bytes(example))]
         self.folder = config.data_folder() / "cache" / f"{type(model).__name__.lower()}-{digest(key)}"
 
-    def prepared(self, mesh: Mesh) -> Data:
-        path = self.folder / f"{mesh.digest}.safetensors"
+    def prepared(self, model: Model, mesh: Mesh, copy: int) -> Data:
+        path = self.folder / f"{mesh.digest}-{copy}.safetensors"
         with (
             suppress(OSError, SafetensorError),
             safe_open(path, "pt") as file,
         ):  # a damaged entry is made again
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             return self.kind(**tensors, **json.loads(file.metadata()["rest"]))
-        data = _prepare(self.model, mesh)
+        data = _prepare(model, mesh, copy)
         with suppress(OSError):  # a read-only or full disk costs time only
             write_bytes(path, _to_bytes(data))
         return data
 
 
-def _prepare(model: Model, mesh: Mesh) -> Data:
-    return model.prepare(normalise(mesh, turn=not model.task.aligned))
+def _prepare_source(model: Model, source: Source, copy: int, cache: Cache | None) -> Data:
+    if isinstance(source, Mesh):
+        mesh, name = repair(source), repr(source)
+    else:
+        mesh, name = (source.mesh, str(source.path)) if isinstance(source, Example) else (load(source), str(source))
+    with blaming(name):
+        data = cache.prepared(model, mesh, copy) if cache else _prepare(model, mesh, copy)
+    if model.task.segment:  # carry the two maps through the repair, to the file's own faces
+        data.working_face = data.working_face[torch.tensor(mesh.stand_in)]
+        data.file_face = torch.tensor(mesh.origin)[data.file_face]
+    return data
+
+
+def _prepare(model: Model, mesh: Mesh, copy: int = 0) -> Data:
+    working, there, back = working_mesh(mesh, model.task, copy)
+    data = model.prepare(working)
+    if model.task.segment:
+        data.working_face, data.file_face = torch.tensor(there), torch.tensor(back)
+        data.area_share = torch.tensor(working.areas, dtype=torch.float32)
+    return data
 
 
 def _to_bytes(data: Data) -> bytes:

@@ -11,16 +11,18 @@ import torch
 from torch_geometric.data import Data
 
 from mtut import MtutError, __version__, config
-from mtut.datasets import Dataset, Example, load_dataset
-from mtut.model import Model, Task
+from mtut.datasets import Dataset, load_dataset
+from mtut.model import Model
 from mtut.training.checkpoint import refuse_to_overwrite, resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
-from mtut.training.inputs import collate, prepare
+from mtut.training.inputs import collate, labelled
 from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
 from mtut.training.runs import CHECKPOINT, FORMAT, Run
+from mtut.training.working import task_of
 
 CALIBRATION_MESHES = 256
+MOST_COPIES = 250  # a large training set gets fewer remeshed copies of each mesh, but at least one
 WARM_UP = 0.15  # share of a one-cycle schedule
 
 
@@ -51,7 +53,8 @@ def train(
         curves: Whether a notebook shows live curves.
         changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
-    kind, recipe, place = model_class(model), recipe_for(model, preset, **changes), choose_device(device)
+    kind, place = model_class(model), choose_device(device)
+    recipe_for(model, preset, **changes)  # a mistyped option should not wait for a download
     if not 0 <= seed < 2**32:
         raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     folder = None if out is None else Path(out).expanduser()
@@ -60,16 +63,17 @@ def train(
     data = data if isinstance(data, Dataset) else load_dataset(data, seed)
     data = data.with_validation(validation, seed) if validation else data
     _check_classes(data)
+    recipe = recipe_for(model, preset, data.segment, **changes)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 
     torch.manual_seed(seed)
-    task = Task(len(data.classes), data.aligned if aligned is None else aligned)
+    task = task_of(data, recipe.faces, aligned)
     network = kind(task, **recipe.settings).to(place)
     # All splits are prepared first, so that a bad test file stops the run before it trains.
-    training, held_out, _ = (
-        _labelled(network, part, data) for part in (data.train, data.validation, data.test)
-    )
+    held_out, _ = (labelled(network, part, data.classes) for part in (data.validation, data.test))
+    copies = min(recipe.copies, math.ceil(MOST_COPIES / len(data.train)))
+    training = [labelled(network, data.train, data.classes, copy) for copy in range(1 + copies)]
     record = {
         "format": FORMAT,
         "mtut": __version__,
@@ -80,9 +84,7 @@ def train(
         "task": asdict(task),
         "data": data.name,
         "classes": data.classes,
-        "split": {
-            name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")
-        },
+        "split": {name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")},
         "history": [],
     }
     run = Run(network, record)
@@ -99,21 +101,24 @@ def train(
 def _fit(
     run: Run,
     recipe: Recipe,
-    training: list[Data],
+    versions: list[list[Data]],
     held_out: list[Data],
     folder: Path | None,
     overwrite: bool,
     curves: bool,
 ) -> None:
-    model, seed = run.model.train(), run.record["seed"]
+    """`versions` holds the training set as it is, and then each remeshed copy of it."""
+    model, seed, training = run.model.train(), run.record["seed"], versions[0]
     batches = math.ceil(len(training) / recipe.batch_size)
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / batches))
     rng = np.random.default_rng(seed)
-    model.calibrate(
-        collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng)
-    )
+    model.calibrate(collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng))
     optimiser = torch.optim.AdamW(
-        model.parameters(), recipe.rate, (0.9, recipe.beta_2), weight_decay=recipe.weight_decay, fused=True
+        model.parameters(),
+        recipe.rate,
+        (recipe.beta_1, recipe.beta_2),
+        weight_decay=recipe.weight_decay,
+        fused=True,
     )
     if folder:
         resume(folder, run, optimiser, overwrite)
@@ -129,7 +134,9 @@ def _fit(
             for step, chosen in enumerate(np.array_split(rng.permutation(len(training)), batches)):
                 done = (epoch * batches + step + 0.5) / (epochs * batches)
                 optimiser.param_groups[0]["lr"] = recipe.rate * (one_cycle(done) if recipe.one_cycle else 1)
-                batch = collate(model, [training[i] for i in chosen], rng)
+                # Half of the visits, on average, go to the mesh as it is.
+                drawn = [rng.integers(1, len(versions)) * rng.integers(2) if versions[1:] else 0 for _ in chosen]
+                batch = collate(model, [versions[v][i] for v, i in zip(drawn, chosen, strict=True)], rng)
                 logits = model(batch)
                 loss = model.loss(logits, batch, recipe.smoothing)
                 optimiser.zero_grad()
@@ -137,17 +144,15 @@ def _fit(
                 if recipe.clip:
                     torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
                 optimiser.step()
-                totals.append(
-                    torch.stack([loss.detach() * len(chosen), (logits.argmax(dim=1) == batch.y).sum()])
-                )
+                totals.append(torch.stack([loss.detach() * len(chosen), _right(logits, batch)]))
                 monitor.bar.update()
             mean_loss, accuracy = (torch.stack(totals).sum(dim=0) / len(training)).tolist()
             if not math.isfinite(mean_loss):
                 raise MtutError(f"the loss became {mean_loss} in epoch {epoch + 1}: try a lower rate")
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
             if held_out:
-                right = run.infer(held_out).argmax(dim=1) == torch.cat([data.y for data in held_out])
-                scores["validation"] = int(right.sum()) / len(right)
+                logits_of_each = zip(run.infer_each(held_out, refine=False, voting=False), held_out, strict=True)
+                scores["validation"] = sum(float(_right(*pair)) for pair in logits_of_each) / len(held_out)
             run.history.append(scores)
             if folder:
                 save_checkpoint(folder, run, optimiser)
@@ -162,15 +167,13 @@ def one_cycle(done: float) -> float:
     return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
-def _labelled(model: Model, examples: list[Example], data: Dataset) -> list[Data]:
-    prepared = prepare(model, examples)
-    for inputs, example in zip(prepared, examples, strict=True):
-        inputs.y = torch.tensor([data.classes.index(example.label)])
-    return prepared
+def _right(logits: torch.Tensor, data: Data) -> torch.Tensor:
+    """How many meshes are right. A segmented mesh counts by the weight of its right faces."""
+    return (logits.argmax(dim=1) == data.y).float() @ data.weight
 
 
 def _check_classes(data: Dataset) -> None:
     if len(data.classes) < 2:
-        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own")
-    if untaught := sorted(set(data.classes) - {example.label for example in data.train}):
+        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
+    if not data.segment and (untaught := sorted(set(data.classes) - {example.label for example in data.train})):
         raise MtutError(f"{data.name}: these classes have no training mesh: {', '.join(untaught)}")

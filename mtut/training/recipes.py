@@ -7,8 +7,9 @@ from typing import Any
 from mtut import MtutError, config
 from mtut.hmc import HMC
 from mtut.model import Model
+from mtut.ngd import NGDTransformer
 
-MODELS: dict[str, type[Model]] = {"hmc": HMC}
+MODELS: dict[str, type[Model]] = {"hmc": HMC, "ngd": NGDTransformer}
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,12 @@ class Recipe:
     one_cycle: bool = True  # warm up to `rate`, then anneal; else keep it constant
     smoothing: float = 0.1  # label smoothing
     weight_decay: float = 0.05
+    beta_1: float = 0.9  # Adam's momentum
     beta_2: float = 0.99  # how slowly Adam forgets the gradient's size
     clip: float | None = 1.0  # the largest gradient norm
+    faces: tuple[int, int] = (100, 1000)  # the least and the greatest working size
+    copies: int = 0  # remeshed copies of each training mesh
+    votes: int = 0  # to predict, logits are averaged with those of this many seeded training samples
     threads: int | None = 1  # torch's CPU threads; None leaves them alone
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -45,6 +50,24 @@ RECIPES = {
         epochs=40, rate=5e-3, **PLAIN_ADAM, settings={"layers": 2, "activation": "tanh", "stretch": 0.1}
     ),
 }
+# With the leeway of 1.5, these working sizes keep a mesh to the paper's 2,048 to 8,192 vertices.
+NGD_PAPER: dict[str, Any] = PLAIN_ADAM | {"rate": 8e-4, "faces": (6144, 10922), "copies": 1, "threads": None}
+RECIPES |= {
+    ("ngd", "smoke"): Recipe(epochs=3, rate=5e-3, copies=1, settings={"width": 16, "keep": 2, "local_layers": 1}),
+    ("ngd", "laptop"): Recipe(epochs=30, min_steps=4000, copies=1),
+    ("ngd", "paper"): Recipe(
+        epochs=100, **NGD_PAPER, settings={"width": 128, "keep": 8, "up_pooling": "kept", "noise": 0.0}
+    ),
+}
+# What changes when the task is to segment.
+TO_SEGMENT: dict[str, Any] = {"faces": (100, 3000), "smoothing": 0.0}
+SEGMENTING: dict[tuple[str, str], dict[str, Any]] = {
+    ("hmc", "laptop"): TO_SEGMENT | {"copies": 8, "batch_size": 2, "epochs": 20, "min_steps": 1000},
+    ("ngd", "laptop"): TO_SEGMENT
+    | {"copies": 8, "batch_size": 2, "epochs": 36, "min_steps": 1400, "votes": 7}
+    | {"settings": {"spin_radius": 0.12, "noise": 0.1}},
+    ("ngd", "paper"): {"epochs": 50, "beta_1": 0.92},
+}
 OWN_MODEL = {
     "smoke": Recipe(epochs=3),
     "laptop": Recipe(min_steps=1000),
@@ -63,11 +86,16 @@ def model_name(model: type[Model]) -> str:
     return next((name for name, known in MODELS.items() if known is model), model.__name__)
 
 
-def recipe_for(model: str | type[Model], preset: str | None = None, **changes: Any) -> Recipe:
+def recipe_for(model: str | type[Model], preset: str | None = None, segment: bool = False, **changes: Any) -> Recipe:
     """A preset's recipe with `changes` to its fields or the model's settings, and defaults spelt out."""
     kind, preset = model_class(model), config.preset(preset)
     name = next((name for name, known in MODELS.items() if issubclass(kind, known)), "")
     recipe = RECIPES.get((name, preset), OWN_MODEL[preset])
+    if segment and not kind.segments:
+        able = ", ".join(name for name, known in MODELS.items() if known.segments)
+        raise MtutError(f"{model_name(kind)} only classifies; to segment, choose from {able}")
+    if segment:
+        recipe = replace(recipe, **SEGMENTING.get((name, preset), TO_SEGMENT))
     arguments = list(inspect.signature(kind).parameters.values())[1:]  # all but the task
     settings = {a.name: recipe.settings.get(a.name, a.default) for a in arguments if a.default is not a.empty}
     options = [option.name for option in fields(Recipe) if option.name != "settings"]

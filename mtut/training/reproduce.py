@@ -6,7 +6,7 @@ import platform
 import shutil
 import statistics
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from mtut import MtutError, config
-from mtut.datasets import Dataset, load_dataset
+from mtut.datasets import NAMES, Dataset, load_dataset
 from mtut.mesh import Mesh, random_rotation
 from mtut.model import Task
 from mtut.storage import digest, write_json
@@ -48,12 +48,12 @@ def stored(name: str, preset: str | None = None) -> dict[str, Any] | None:
 
 def fingerprint(row: Row, preset: str | None) -> str:
     """A hash of the row's recipe, and of what its preprocessing makes of a fixed mesh, to three digits."""
-    recipe = recipe_for(row.model, preset, **row.changes)
+    recipe = recipe_for(row.model, preset, row.segment, **row.changes)
     inputs = probe(MODELS[row.model](Task(2), **recipe.settings))
-    sizes = {
-        name: f"{x.abs().mean():.3g}" for name, x in inputs if torch.is_tensor(x) and x.is_floating_point()
-    }
-    return digest([row.model, row.data, row.aligned, row.seeds, row.validation, asdict(recipe), sizes])
+    sizes = {name: f"{x.abs().mean():.3g}" for name, x in inputs if torch.is_tensor(x) and x.is_floating_point()}
+    # Options that are off are left out, so that adding one makes no result stale.
+    options = {name: value for name, value in (asdict(recipe) | {"settings": 0} | recipe.settings).items() if value}
+    return digest([row.model, row.data, row.aligned, row.seeds, row.validation, options, sizes])
 
 
 def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
                 "published_percent": row.published,
                 "accuracy": statistics.mean(accuracies),
                 "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
-                "recipe": asdict(recipe_for(row.model, preset, **row.changes)),
+                "recipe": asdict(recipe_for(row.model, preset, row.segment, **row.changes)),
                 "fingerprint": mark,
                 "runs": runs,
             }
@@ -83,20 +83,28 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
 
 
 def summary(name: str, preset: str | None = None) -> str:
-    """An experiment's stored figures, marked STALE if the recipe or preprocessing has changed since."""
+    """An experiment's stored figures as a Markdown table. STALE marks a recipe or preprocessing that has changed."""
     found = {row["label"]: row for row in (stored(name, preset) or {"rows": []})["rows"]}
-    lines = [f"{name}: {EXPERIMENTS[name].title} ({config.preset(preset)})"]
+    table = [["", "ours (%)", "published", "split", "meshes", "seeds", "s a run"]]
     for row in EXPERIMENTS[name].rows:
-        figure = "not run"
-        if result := found.get(row.label):
-            first = result["runs"][0]
-            figure = "{:6.2%} on the {split} split of {data}".format(result["accuracy"], **first)
-            figure += f", {len(result['runs'])} seeds"
-            figure += ", STALE" * (result["fingerprint"] != fingerprint(row, preset))
-        lines.append(
-            f"  {row.label:42} {figure}" + (f"; published {row.published}%" if row.published else "")
-        )
-    return "\n".join(lines)
+        if not (result := found.get(row.label)):
+            table.append([row.label, "not run", str(row.published or ""), "", "", "", ""])
+            continue
+        runs, figure = result["runs"], f"{100 * result['accuracy']:.2f}"
+        figure += "" if result["std"] is None else f" ± {100 * result['std']:.2f}"
+        figure += " STALE" * (result["fingerprint"] != fingerprint(row, preset))
+        seconds = round(statistics.mean(run["seconds"] for run in runs))
+        facts = row.published or "", runs[0]["split"], runs[0]["meshes"], len(runs), seconds
+        table.append([row.label, figure, *map(str, facts)])
+    if len({row.data for row in EXPERIMENTS[name].rows}) > 1 and all(
+        row.label in found for row in EXPERIMENTS[name].rows
+    ):
+        means = (statistics.mean(row[key] for row in found.values()) for key in ("accuracy", "published_percent"))
+        table.append(["mean", f"{100 * next(means):.2f}", f"{next(means):.2f}", "", "", "", ""])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    lines = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in table]
+    return "\n".join([f"`{name}`: {EXPERIMENTS[name].title} ({config.preset(preset)})", "", *lines, ""])
 
 
 def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
@@ -108,17 +116,16 @@ def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
 def hardware() -> str:
     device = choose_device()
     unit = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{os.cpu_count()} CPU cores"
-    return (
-        f"{unit}, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
-    )
+    return f"{unit}, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
 
 
 def _run(row: Row, seed: int, preset: str, disturb: bool, folder: Path) -> dict[str, Any]:
     """One seed's scores, which are kept in `folder` until the whole experiment is done."""
     if not (folder / "scores.json").exists():
-        started, data = time.perf_counter(), load_dataset(row.data, seed)
+        started = time.perf_counter()
+        data = load_dataset(row.data if row.data in NAMES else config.data_folder() / row.data, seed)
         if row.validation:  # the test meshes are never read
-            data = Dataset(data.name, data.classes, data.train, []).with_validation(row.validation, seed)
+            data = replace(data, test=[]).with_validation(row.validation, seed)
         run = train(
             row.model,
             data,
@@ -134,6 +141,8 @@ def _run(row: Row, seed: int, preset: str, disturb: bool, folder: Path) -> dict[
         # A resumed run's clock has missed its earlier epochs.
         seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
         scores |= {"epochs": len(run.history), "seconds": round(seconds, 1)}
+        if data.segment:
+            scores["accuracy_unrefined"] = run.evaluate(data, str(scores["split"]), refine=False)["accuracy"]
         if disturb:
             scores["disturbed_accuracy"] = _disturbed_accuracy(run, data, seed)
         write_json(folder / "scores.json", scores)

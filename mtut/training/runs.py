@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from mtut.progress import progress
 from mtut.storage import digest, write_bytes, write_json
 from mtut.training.device import choose_device, cpu_threads
 from mtut.training.inputs import Source, collate, prepare
+from mtut.training.metrics import part_scores, summarise_classes, summarise_parts
 from mtut.training.recipes import MODELS
 
 FORMAT = 1
@@ -53,31 +55,45 @@ class Run:
         """Loss, accuracy and seconds for each epoch."""
         return self.record["history"]
 
-    def logits(self, sources: Sequence[Source]) -> Tensor:
-        """(meshes, C) on the CPU, for meshes, files or examples."""
-        return self.infer(prepare(self.model, sources))
+    def logits(self, sources: Sequence[Source], refine: bool = True) -> Tensor:
+        """(meshes, C) on the CPU, for meshes, files or examples. To segment, a row for each face of each file."""
+        return self.infer(prepare(self.model, sources), refine)
+
+    def infer(self, prepared: Sequence[Data], refine: bool = True) -> Tensor:
+        """`logits` for meshes that are prepared already. `refine` applies the model's last step, such as a CRF."""
+        each = zip(self.infer_each(prepared, refine), prepared, strict=True)
+        return torch.cat([rows[data.working_face] if self.model.task.segment else rows for rows, data in each])
 
     @torch.no_grad()
-    def infer(self, prepared: Sequence[Data]) -> Tensor:
-        """`logits` for meshes that are prepared already."""
+    def infer_each(self, prepared: Sequence[Data], refine: bool = True, voting: bool = True) -> list[Tensor]:
+        """Each mesh's logits: one row, or one for each face of its working mesh."""
         self.model.eval()
-        recipe, logits = self.record["recipe"], []
+        recipe, each = self.record["recipe"], []
+        votes = recipe["votes"] if voting else 0
         with cpu_threads(recipe["threads"]):
             for start in progress(range(0, len(prepared), recipe["batch_size"]), "predicting"):
-                batch = collate(self.model, prepared[start : start + recipe["batch_size"]])
-                logits.append(self.model.refine(self.model(batch), batch))
-        return torch.cat(logits).cpu()
+                chosen = prepared[start : start + recipe["batch_size"]]
+                logits = self.model(batch := collate(self.model, chosen))
+                for vote in range(votes):
+                    sampled = collate(self.model.train(), chosen, vote)
+                    logits += self.model.eval()(sampled)
+                logits /= 1 + votes
+                logits = self.model.refine(logits, batch) if refine else logits
+                each += logits.cpu().split([len(d.file_face) if self.model.task.segment else 1 for d in chosen])
+        return each
 
     def predict(self, source: Source) -> dict[str, Any]:
-        """{"file", "label", "confidence"}: the likeliest class and its softmax probability."""
-        confidence, label = self.logits([source])[0].softmax(dim=0).max(dim=0)
-        file = (
-            None if isinstance(source, Mesh) else str(source.path if isinstance(source, Example) else source)
-        )
+        """{"file", "label", "confidence"}: the likeliest class and its softmax probability. To segment,
+        {"file", "labels", "parts"}: a number for each of the file's faces, and the name of each number.
+        """
+        confidence, label = self.logits([source]).softmax(dim=1).max(dim=1)
+        file = None if isinstance(source, Mesh) else str(source.path if isinstance(source, Example) else source)
+        if self.model.task.segment:
+            return {"file": file, "labels": label.tolist(), "parts": self.classes}
         return {"file": file, "label": self.classes[int(label)], "confidence": float(confidence)}
 
-    def evaluate(self, data: Dataset | str | Path, split: str = "test") -> dict[str, Any]:
-        """Accuracy on a data set's test or validation split, leaving out any mesh that this run trained on.
+    def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:
+        """Scores on a data set's test or validation split, leaving out any mesh that this run trained on.
 
         A folder with no test split of its own is scored on every mesh that the run has not seen.
         """
@@ -85,26 +101,38 @@ class Run:
         data = data if isinstance(data, Dataset) else load_dataset(data, self.record["seed"])
         if split not in ("test", "validation"):
             raise MtutError(f"only the test and validation splits can be scored, not {split!r}")
+        if data.segment != self.model.task.segment:
+            has, wants = ("parts", "classes") if data.segment else ("classes", "parts")
+            raise MtutError(f"{data.name}: its meshes are labelled with {has}, but the run predicts {wants}")
         examples, seen = getattr(data, split), set(self.record["split"]["train"])
         if whole and data.drawn and split == "test" and data.name not in NAMES:
             used = seen | set(self.record["split"]["validation"])
             examples = [e for e in data.train if e.mesh.digest not in used] + examples
-        if unknown := sorted({example.label for example in examples} - set(self.classes)):
+        needed = data.classes if data.segment else {example.label for example in examples}
+        if unknown := sorted(set(needed) - set(self.classes)):
             raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")
-        unseen = [e for e in progress(examples, "reading meshes") if e.mesh.digest not in seen]
-        if not unseen:
+        unseen = np.array([e.mesh.digest not in seen for e in progress(examples, "reading meshes")])
+        if not unseen.any():
             raise MtutError(f"{data.name}: there is no {split} mesh that the run did not train on")
-        guesses = self.logits(unseen).argmax(dim=1).tolist()
-        correct = sum(self.classes[guess] == e.label for guess, e in zip(guesses, unseen, strict=True))
-        return {
-            "accuracy": correct / len(unseen),
-            "metric": "accuracy by mesh",
-            "meshes": len(unseen),
-            "correct": correct,
-            "left_out": len(examples) - len(unseen),
+
+        prepared = prepare(self.model, examples)
+        logits = self.infer_each(prepared, refine)
+        if data.segment:  # parts are matched by name: the data's come first, in its order
+            order = [self.classes.index(name) for name in dict.fromkeys(data.classes + self.classes)]
+            each = zip(logits, prepared, examples, strict=True)
+            scores = [part_scores(x[d.working_face][:, order].softmax(dim=1).numpy(), e.truth) for x, d, e in each]
+            metrics = summarise_parts(scores, unseen)
+        else:
+            guesses = [self.classes[int(row.argmax())] for row in logits]
+            metrics = summarise_classes(guesses, [example.label for example in examples], unseen)
+        with_left_out = metrics.pop("accuracy_with_left_out")
+        metrics |= {
+            "meshes": int(unseen.sum()),
+            "left_out": int((~unseen).sum()),
             "data": data.name,
             "split": split,
         }
+        return metrics if unseen.all() else metrics | {"accuracy_with_left_out": with_left_out}
 
     def save(self, folder: str | Path) -> None:
         """Write the run's files. The record goes last, and names the weights that belong to it."""
@@ -132,9 +160,7 @@ def load_run(source: str | Path, model: type[Model] | None = None, device: str |
         try:
             record = json.loads((folder / RECORD).read_bytes())
             if record["format"] != FORMAT:
-                raise MtutError(
-                    f"saved in format {record['format']}, but this mtut reads {FORMAT}: upgrade it"
-                )
+                raise MtutError(f"saved in format {record['format']}, but this mtut reads {FORMAT}: upgrade it")
             if digest(weights := (folder / WEIGHTS).read_bytes()) != record["weights"]:
                 raise MtutError(f"{WEIGHTS} is damaged, or belongs to another run")
             if not (kind := model or MODELS.get(record["model"])):

@@ -30,9 +30,7 @@ def test_attention_by_hand(route, device):
 
 def random_inputs(seed, scale=1):
     torch.manual_seed(seed)
-    floats = [
-        (scale * torch.randn(shape).double()).requires_grad_() for shape in [(7, 3), (5, 4), (3,), (4,)]
-    ]
+    floats = [(scale * torch.randn(shape).double()).requires_grad_() for shape in [(7, 3), (5, 4), (3,), (4,)]]
     return *floats, torch.randint(7, (15,)), torch.randint(5, (15,))
 
 
@@ -64,28 +62,20 @@ def activation(request):
 @pytest.mark.filterwarnings("ignore:Sparse")
 @pytest.mark.parametrize("route", [attend, attend_plain])
 @pytest.mark.parametrize("name", ["toy", "shrec11"])
-def test_a_batch_matches_topomodelx_in_outputs_and_gradients(
-    real, name, activation, route, device, monkeypatch
-):
+def test_a_batch_matches_topomodelx_in_outputs_and_gradients(real, name, activation, route, device, monkeypatch):
     monkeypatch.setattr("mtut.hmc.attention.attend", route)
     torch.manual_seed(0)
     ours = torch.nn.ModuleList([HMCLayer((6, 10, 7), 60, activation), HMCLayer((60,) * 3, 24, activation)])
-    theirs = Reference(
-        [[[6, 10, 7], [60] * 3, [60] * 3], [[60] * 3, [24] * 3, [24] * 3]], 0.2, activation, activation
-    )
+    theirs = Reference([[[6, 10, 7], [60] * 3, [60] * 3], [[60] * 3, [24] * 3, [24] * 3]], 0.2, activation, activation)
     ours.to(device)
-    matched = [
-        pair for layers in zip(ours, theirs.layers, strict=True) for pair in matching_parameters(*layers)
-    ]
+    matched = [pair for layers in zip(ours, theirs.layers, strict=True) for pair in matching_parameters(*layers)]
     assert len(matched) == len(list(ours.parameters())) == len(list(theirs.parameters()))
     for mine, other in matched:
         mine.data.copy_(other)
 
     model = HMC(Task(2)).eval().to(device)
     prepared = prepare(model, real(name).train[::25][:3])
-    prepared = [
-        data.apply(lambda x: x.to(torch.get_default_dtype()), "x_0", "x_1", "x_2") for data in prepared
-    ]
+    prepared = [data.apply(lambda x: x.to(torch.get_default_dtype()), "x_0", "x_1", "x_2") for data in prepared]
     batch = collate(model, prepared)
     h = ours[1](ours[0]((batch.x_0, batch.x_1, batch.x_2), batch), batch)
     singly = [theirs(data.x_0, data.x_1, data.x_2, *sparse_neighbourhoods(data)) for data in prepared]

@@ -28,9 +28,7 @@ def test_tetrahedron_by_hand():
 def test_neighbourhoods_match_toponetx(imperfect):
     mesh = repair(imperfect).renumbered(np.random.default_rng(0))
     cc, ours = toponetx.SimplicialComplex(mesh.faces.tolist()).to_combinatorial_complex(), lift(mesh)
-    (vertices, edges, b_1), (edges_again, faces, b_2) = (
-        cc.incidence_matrix(r, r + 1, index=True) for r in (0, 1)
-    )
+    (vertices, edges, b_1), (edges_again, faces, b_2) = (cc.incidence_matrix(r, r + 1, index=True) for r in (0, 1))
     v = [vertices[frozenset([vertex])] for vertex in range(len(mesh.vertices))]
     e, e_again = ([index[frozenset(edge)] for edge in mesh.edges.tolist()] for index in (edges, edges_again))
     f = [faces[frozenset(face)] for face in mesh.faces.tolist()]
@@ -107,3 +105,8 @@ def test_a_complex_built_in_toponetx_comes_over_aligned(lumpy):
     assert (x_1.ravel() == back.edges.sum(axis=1)).all()
     assert (x_2.ravel() == back.faces.sum(axis=1)).all()
     assert ((back.area_vectors * back.centres).sum(axis=1) > 0).all()
+
+
+def test_a_real_mesh_with_zero_area_faces(real):
+    mesh = next(example for example in real("cubes").test if example.path.name == "bat_51.obj").mesh
+    assert all(np.isfinite(x).all() for x in log_scaled(cell_features(mesh)))

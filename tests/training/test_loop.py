@@ -151,9 +151,7 @@ class Radii(Model):
         return Data(pos=torch.tensor(mesh.vertices, dtype=torch.float32))
 
     def forward(self, batch):
-        return self.head(
-            global_mean_pool(self.points(batch.pos.norm(dim=1, keepdim=True)).relu(), batch.batch)
-        )
+        return self.head(global_mean_pool(self.points(batch.pos.norm(dim=1, keepdim=True)).relu(), batch.batch))
 
 
 def test_a_readers_own_model_trains_saves_and_loads(folder, tmp_path):
@@ -167,9 +165,7 @@ def test_a_readers_own_model_trains_saves_and_loads(folder, tmp_path):
 def test_the_cache_follows_the_mesh_the_settings_and_the_code(folder, tmp_path, monkeypatch, lumpy):
     monkeypatch.setenv("MTUT_DATA", str(tmp_path / "data"))
     calls, original = [], HMC.prepare
-    monkeypatch.setattr(
-        HMC, "prepare", lambda self, mesh: calls.append(len(mesh.faces)) or original(self, mesh)
-    )
+    monkeypatch.setattr(HMC, "prepare", lambda self, mesh: calls.append(len(mesh.faces)) or original(self, mesh))
 
     def prepared(**settings):
         calls.clear()
@@ -190,3 +186,21 @@ def test_the_cache_follows_the_mesh_the_settings_and_the_code(folder, tmp_path, 
 
 def test_the_schedule():
     assert [one_cycle(done) for done in (0, 0.075, 0.15, 0.575, 1)] == pytest.approx([0, 0.5, 1, 0.5, 0])
+
+
+def test_workers_prepare_what_one_process_would(toy, monkeypatch):
+    model, meshes = HMC(Task(2, segment=True, faces=200)), [example.mesh for example in toy.train[:8]]
+    alone = prepare(model, meshes)
+    monkeypatch.setattr("mtut.training.inputs.WORTH_WORKERS", 0)
+    torch.testing.assert_close([data.to_dict() for data in prepare(model, meshes)], [data.to_dict() for data in alone])
+
+
+def test_a_model_that_only_classifies_names_those_that_segment():
+    with pytest.raises(MtutError, match="Radii only classifies; to segment, choose from hmc, ngd"):
+        train(Radii, "toy-parts")
+
+
+def test_a_mesh_over_the_limit_is_refused(toy_run, toy, monkeypatch):
+    monkeypatch.setattr("mtut.training.working.MAX_FACES", 499)
+    with pytest.raises(MtutError, match="500 faces is over the limit of 499"):
+        load_run(toy_run).predict(toy.test[0].path)
