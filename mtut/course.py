@@ -42,4 +42,4 @@ def show_matrix(matrix: ArrayLike, rows: Sequence[str], columns: Sequence[str], 
     ax.set_title(title, fontsize=10)
     ax.tick_params(length=0)
     for row, column in np.argwhere(values):
-        ax.text(column, row, f"{values[row, column]:.2g}", ha="center", va="center", fontsize=9)
+        ax.text(column, row, f"{round(float(values[row, column]), 2):g}", ha="center", va="center", fontsize=9)

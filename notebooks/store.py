@@ -19,9 +19,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 def shrunk(png: str) -> str:
     """The picture on a palette of 256 colours, at about a third of the size."""
     picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
-    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=200).save(
-        file := io.BytesIO(), "png", optimize=True
-    )
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=200).save(file := io.BytesIO(), "png", optimize=True)
     return base64.b64encode(file.getvalue()).decode()
 
 

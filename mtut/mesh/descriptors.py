@@ -1,5 +1,7 @@
 """Numbers that describe a surface around each vertex. Their scales suit a mesh of unit area."""
 
+from functools import partial
+
 import numba
 import numpy as np
 import robust_laplacian
@@ -36,8 +38,12 @@ def spectrum(mesh: Mesh, modes: int = MODES) -> tuple[np.ndarray, np.ndarray]:
         values, vectors = scipy.linalg.eigh(stiffness.toarray(), mass.toarray(), subset_by_index=(0, wanted - 1))
     else:
         start = np.random.default_rng(0).normal(size=size)
-        values, vectors = scipy.sparse.linalg.eigsh(stiffness, wanted, mass, sigma=-1 / mass.sum(), v0=start, tol=1e-8)
-    order = np.argsort(values)[pieces:]
+        solve = partial(scipy.sparse.linalg.eigsh, stiffness, M=mass, sigma=-1 / mass.sum(), v0=start)
+        values, vectors = solve(wanted, tol=1e-8)
+        # On a symmetric shape eigenvalues repeat, and a quick solve can miss some of the copies.
+        if np.diff(np.sort(values)[pieces:]).min(initial=np.inf) < 1e-7 * values.max():
+            values, vectors = solve(wanted * 3 // 2, tol=0)
+    order = np.argsort(values)[pieces:wanted]
     return values[order], vectors[:, order]
 
 
