@@ -72,7 +72,7 @@ def train(
             **changes,
         )
     if "validation" in run.history[-1]:
-        print(f"{run.history[-1]['validation']:.2%} on the validation split")
+        print(f"{run.history[-1]['validation']:.2%} on the validation curve's last epoch")
     print(_score(run.metrics) if run.metrics else "no mesh was left over to test on")
     print(f"saved in {out}")
 
@@ -117,11 +117,18 @@ def reproduce(
     """Rerun published experiments, and write data/results/ID.json."""
     from mtut.training import reproduce as results
 
+    failed = False
     for name in results.chosen(ids):
-        if not listing:
-            with _interruptible("interrupted; repeat the command to resume"):
-                results.reproduce(name, preset)
-        print(results.summary(name, preset))
+        try:
+            if not listing:
+                with _interruptible("interrupted; repeat the command to resume"):
+                    results.reproduce(name, preset)
+        except MtutError as error:  # such as a data set that is not to be had; the others can still run
+            print(f"mtut: {name} was not run: {error}", file=sys.stderr)
+            failed = True
+        else:
+            print(results.summary(name, preset))
+    raise typer.Exit(int(failed))
 
 
 def _verdict(result: dict[str, Any]) -> str:

@@ -40,7 +40,8 @@ def show(
 
     Args:
         values: Floats go through `cmap`, from `limits[0]` to `limits[1]`. Integers, booleans and strings are
-            labels. An (N, 3) array is RGB, 0 to 1. NaN, False and negative labels leave a cell blank.
+            labels. An (N, 3) array is RGB: floats to 1, or integers to 255.
+            NaN, False and negative labels leave a cell blank.
             To paint several kinds of cell at once, give a dict such as `{"faces": ..., "vertices": ...}`.
         on: "vertices", "edges" (in the order of `mesh.edges`) or "faces". Needed only if two counts are equal.
         names: What the legend calls labels 0, 1, 2 and so on.
@@ -118,7 +119,7 @@ def _colours(
 ) -> np.ndarray:
     """(N, 3) RGB, NaN where a cell is blank. Adds the colour bar or legend to `ax`."""
     if values.ndim == 2:
-        return values.astype(float)
+        return values / (255 if values.dtype.kind in "iu" else 1)
     if values.dtype.kind == "f":
         known = np.isfinite(values)
         scale = ScalarMappable(Normalize(*limits or (None, None)), cmap)

@@ -6,9 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from mtut import MtutError
-from mtut.mesh import Mesh, load
+from mtut.mesh import Mesh, load, normalise
+from mtut.mesh.core import connected
 from mtut.progress import progress
 
 
@@ -56,9 +58,9 @@ class Dataset:
 
 def split(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
     """Hold out `share` of each class: at least one mesh, but never its last. Copies stay on one side."""
-    copies: dict[str, list[Example]] = defaultdict(list)
-    for example in progress(examples, "reading meshes"):
-        copies[example.mesh.digest].append(example)
+    copies: dict[int, list[Example]] = defaultdict(list)
+    for example, shape in zip(examples, _shapes([e.mesh for e in progress(examples, "reading meshes")]), strict=True):
+        copies[shape].append(example)
     by_class = defaultdict(list)
     for group in copies.values():
         by_class[group[0].label].append(group)
@@ -68,3 +70,15 @@ def split(examples: list[Example], share: float, seed: int) -> tuple[list[Exampl
         count = min(max(1, round(share * len(groups))), len(groups) - 1)
         held.update(example for at in rng.permutation(len(groups))[:count] for example in groups[at])
     return [e for e in examples if e not in held], [e for e in examples if e in held]
+
+
+def _shapes(meshes: list[Mesh]) -> list[int]:
+    """A number for each mesh, shared by its copies in other formats, units, orientations or numberings."""
+    marks = []
+    for mesh in map(normalise, meshes):
+        spread = np.linalg.norm(mesh.centres, axis=1)
+        sizes = [mesh.areas @ mesh.areas, mesh.areas @ spread, mesh.areas @ spread**4]
+        marks.append([len(mesh.vertices), len(mesh.faces), *np.log(np.add(sizes, 1e-12))])
+    distinct, which = np.unique(np.reshape(marks, (-1, 5)), axis=0, return_inverse=True)
+    alike = KDTree(distinct).query_pairs(1e-4, p=np.inf, output_type="ndarray")
+    return connected(len(distinct), *alike.T)[which].tolist()

@@ -12,7 +12,7 @@ from mtut.mesh import SUFFIXES
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(["val", "valid", "validation"], "validation")
-OTHER_FORMATS = (".3ds", ".3mf", ".dae", ".fbx", ".gltf", ".step", ".stp", ".vtk", ".wrl")
+OTHER_FORMATS = ".3dm .3ds .3mf .dae .fbx .gltf .iges .igs .step .stp .usd .usdz .vtk .vtp .vtu .wrl .x3d".split()  # noqa: SIM905
 TEST_SHARE = 0.2
 
 
@@ -27,6 +27,11 @@ def read_folder(folder: Path, seed: int = 0, part_names: tuple[str, ...] | None 
     # The top level holds the classes (one may be called "train"), unless it holds nothing but splits.
     level = int(all(parents[0].lower() in SPLITS for parents in places.values() if parents))
     segment = bool(level) and any(map(label_file, places))
+    for path, parents in () if level else places.items():
+        splits = [name.lower() in SPLITS for name in parents]
+        if splits[:1] == [True] and not any(splits[1:]) and (splits[1:] or label_file(path)):
+            stray = next(tops[0] for tops in places.values() if tops and tops[0].lower() not in SPLITS)
+            raise MtutError(f"{folder / stray}: beside {parents[0]}/, only train, test and val may hold meshes")
     with_parts = parts_examples(list(places), part_names) if segment else []
     for at, (path, parents) in enumerate(places.items()):
         if not segment and len(parents) <= level:
@@ -51,7 +56,8 @@ def mesh_files(folder: Path) -> list[Path]:
     meshes = [path for path in files if path.suffix.lower() in SUFFIXES]
     converted = {path.with_suffix("") for path in meshes}
     for path in files:
-        if path.suffix.lower() in OTHER_FORMATS and path.with_suffix("") not in converted:
+        packed = path.suffix.lower() == ".gz" and Path(path.stem).suffix.lower() in SUFFIXES
+        if packed or (path.suffix.lower() in OTHER_FORMATS and path.with_suffix("") not in converted):
             raise MtutError(f"{path}: convert this mesh to one of {', '.join(SUFFIXES)}, or move it away")
     return meshes
 

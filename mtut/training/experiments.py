@@ -28,12 +28,12 @@ class Row:
 class Experiment:
     title: str
     rows: list[Row]
-    disturbed: bool = False  # also score rotated, rescaled and renumbered copies of the test meshes
+    disturbed: bool = False  # also score rotated, rescaled and renumbered test meshes, and remeshed ones
 
 
 def _hmc_ladder() -> list[Row]:
     """Each step keeps those before it. The first is the TopoModelX tutorial, and the last our own recipe."""
-    network = {"width": 60, "layers": 1, "residual": False}
+    network = {"width": 60, "layers": 1, "residual": False, "copies": 0}
     optimiser = PLAIN_ADAM | {"batch_size": 1, "rate": 1e-3}
     start = network | optimiser | {"min_steps": 0}
     steps: list[tuple[str, dict[str, Any], bool]] = [
@@ -42,7 +42,8 @@ def _hmc_ladder() -> list[Row]:
         ("+ logarithms and standardising", start, True),
         ("+ random rotations", start, False),
         ("+ our optimiser settings", network | {"min_steps": 0}, False),
-        ("+ a second, residual layer; width 64", {"min_steps": 0}, False),
+        ("+ a second, residual layer; width 64", {"min_steps": 0, "copies": 0}, False),
+        ("+ remeshed copies", {"min_steps": 0}, False),
     ]
     return [
         Row(label, "hmc", "shrec11", changes, aligned=aligned, validation=0.25) for label, changes, aligned in steps

@@ -57,6 +57,7 @@ def train(
     recipe_for(model, preset, **changes)  # a mistyped option should not wait for a download
     if not 0 <= seed < 2**32:
         raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
+    seed = int(seed)
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite:
         refuse_to_overwrite(folder)
@@ -71,7 +72,9 @@ def train(
     task = task_of(data, recipe.faces, aligned)
     network = kind(task, **recipe.settings).to(place)
     # All splits are prepared first, so that a bad test file stops the run before it trains.
-    held_out, _ = (labelled(network, part, data.classes) for part in (data.validation, data.test))
+    seen = {example.mesh.digest for example in data.train}
+    unseen = ([e for e in part if e.mesh.digest not in seen] for part in (data.validation, data.test))
+    held_out, to_test = (labelled(network, part, data.classes) for part in unseen)
     copies = min(recipe.copies, math.ceil(MOST_COPIES / len(data.train)))
     training = [labelled(network, data.train, data.classes, copy) for copy in range(1 + copies)]
     record = {
@@ -90,7 +93,7 @@ def train(
     run = Run(network, record)
     with cpu_threads(recipe.threads):
         _fit(run, recipe, training, held_out, folder, overwrite, curves)
-    if {example.mesh.digest for example in data.test} - set(run.record["split"]["train"]):
+    if to_test:
         run.metrics = run.evaluate(data)
     if folder:
         run.save(folder)
@@ -98,6 +101,7 @@ def train(
     return run
 
 
+@torch.enable_grad()
 def _fit(
     run: Run,
     recipe: Recipe,
@@ -173,6 +177,8 @@ def _right(logits: torch.Tensor, data: Data) -> torch.Tensor:
 
 
 def _check_classes(data: Dataset) -> None:
+    if not data.train:
+        raise MtutError(f"{data.name}: there are no training meshes")
     if len(data.classes) < 2:
         raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
     if not data.segment and (untaught := sorted(set(data.classes) - {example.label for example in data.train})):

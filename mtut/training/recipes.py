@@ -4,6 +4,8 @@ import inspect
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
 from mtut import MtutError, config
 from mtut.hmc import HMC
 from mtut.model import Model
@@ -43,7 +45,7 @@ PLAIN_ADAM: dict[str, Any] = {
 RECIPES = {
     ("hmc", "smoke"): Recipe(epochs=3, rate=1e-2, settings={"width": 16, "layers": 2, "residual": True}),
     ("hmc", "laptop"): Recipe(
-        epochs=36, min_steps=4000, rate=1e-2, settings={"width": 64, "layers": 2, "residual": True}
+        epochs=36, min_steps=4000, rate=1e-2, copies=1, settings={"width": 64, "layers": 2, "residual": True}
     ),
     # Hajij et al. give no width, batch size or amount of stretch.
     ("hmc", "paper"): Recipe(
@@ -70,7 +72,7 @@ SEGMENTING: dict[tuple[str, str], dict[str, Any]] = {
 }
 OWN_MODEL = {
     "smoke": Recipe(epochs=3),
-    "laptop": Recipe(min_steps=1000),
+    "laptop": Recipe(min_steps=1000, copies=1),
     "paper": Recipe(epochs=200, threads=None),
 }
 
@@ -101,6 +103,9 @@ def recipe_for(model: str | type[Model], preset: str | None = None, segment: boo
     options = [option.name for option in fields(Recipe) if option.name != "settings"]
     if unknown := changes.keys() - {*options, *(argument.name for argument in arguments)}:
         raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*options, *settings])}")
+    changes = {key: value.item() if isinstance(value, np.generic) else value for key, value in changes.items()}
+    if isinstance(changes.get("faces"), int):
+        changes["faces"] = (changes["faces"],) * 2
     if "epochs" in changes:
         changes = {"min_steps": 0} | changes
     settings |= {key: changes.pop(key) for key in list(changes) if key not in options}

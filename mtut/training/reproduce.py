@@ -16,6 +16,7 @@ import torch
 from mtut import MtutError, config
 from mtut.datasets import NAMES, Dataset, load_dataset
 from mtut.mesh import Mesh, random_rotation
+from mtut.mesh.remesh import remesh
 from mtut.model import Task
 from mtut.storage import digest, write_json
 from mtut.training.device import choose_device
@@ -144,12 +145,15 @@ def _run(row: Row, seed: int, preset: str, disturb: bool, folder: Path) -> dict[
         if data.segment:
             scores["accuracy_unrefined"] = run.evaluate(data, str(scores["split"]), refine=False)["accuracy"]
         if disturb:
-            scores["disturbed_accuracy"] = _disturbed_accuracy(run, data, seed)
+            rng = np.random.default_rng(seed)
+            scores["disturbed_accuracy"] = _accuracy(run, data, [disturbed(e.mesh, rng) for e in data.test])
+            remeshed = [remesh(e.mesh, len(e.mesh.faces), rng) for e in data.test]
+            scores["remeshed_accuracy"] = _accuracy(run, data, remeshed)
         write_json(folder / "scores.json", scores)
     return json.loads((folder / "scores.json").read_bytes())
 
 
-def _disturbed_accuracy(run: Run, data: Dataset, seed: int) -> float:
-    rng = np.random.default_rng(seed)
-    guesses = run.logits([disturbed(example.mesh, rng) for example in data.test]).argmax(dim=1).tolist()
+def _accuracy(run: Run, data: Dataset, altered: list[Mesh]) -> float:
+    """Accuracy on altered versions of the test meshes."""
+    guesses = run.logits(altered).argmax(dim=1).tolist()
     return statistics.mean(run.classes[g] == e.label for g, e in zip(guesses, data.test, strict=True))

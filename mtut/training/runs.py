@@ -97,7 +97,7 @@ class Run:
 
         A folder with no test split of its own is scored on every mesh that the run has not seen.
         """
-        whole = not isinstance(data, Dataset)
+        a_folder = not isinstance(data, Dataset) and data not in NAMES
         data = data if isinstance(data, Dataset) else load_dataset(data, self.record["seed"])
         if split not in ("test", "validation"):
             raise MtutError(f"only the test and validation splits can be scored, not {split!r}")
@@ -105,9 +105,9 @@ class Run:
             has, wants = ("parts", "classes") if data.segment else ("classes", "parts")
             raise MtutError(f"{data.name}: its meshes are labelled with {has}, but the run predicts {wants}")
         examples, seen = getattr(data, split), set(self.record["split"]["train"])
-        if whole and data.drawn and split == "test" and data.name not in NAMES:
+        if a_folder and data.drawn and split == "test":
             used = seen | set(self.record["split"]["validation"])
-            examples = [e for e in data.train if e.mesh.digest not in used] + examples
+            examples = [e for e in data.train + data.validation if e.mesh.digest not in used] + examples
         needed = data.classes if data.segment else {example.label for example in examples}
         if unknown := sorted(set(needed) - set(self.classes)):
             raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")

@@ -2,6 +2,7 @@ import shutil
 from collections import Counter
 
 import pytest
+import trimesh
 
 from mtut import MtutError
 from mtut.datasets import load_dataset
@@ -26,6 +27,14 @@ def test_a_plain_folder_gets_a_seeded_stratified_split(folder):
     assert ([e.label for e in data.test], len(data.train)) == (["ball", "ring"], 8)
     assert names(load_dataset(folder).test) == names(data.test)
     assert len({tuple(names(load_dataset(folder, seed).test)) for seed in range(4)}) > 1
+
+
+def test_a_copy_in_another_format_and_other_units_stays_with_its_original(folder):
+    for path in list(folder.glob("*/*.obj")):
+        trimesh.load_mesh(path).apply_scale(25.4).export(path.with_name(f"{path.stem} in mm.stl"))
+    for seed in range(5):
+        test = load_dataset(folder, seed).test
+        assert list(Counter((example.label, example.path.name[0]) for example in test).values()) == [2, 2]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -59,6 +68,8 @@ def test_a_class_called_train_in_a_plain_folder(folder):
         (["a.obj"], "has no class"),
         (["train/a.obj", "test/b.obj"], "has no class"),
         (["cat/train/a.obj", "cat/b.obj"], "b.obj: other meshes are in train"),
+        (["train/cat/a.obj", "test/cat/b.obj", "spare/cat/c.obj"], "spare: beside test/, only train"),
+        (["cat/a.obj", "cat/b.obj.gz"], "b.obj.gz: convert"),
         (["cat/a.obj", "cat/b.fbx"], "b.fbx: convert"),
         (["cat/a.obj"], "a.obj: the file is empty"),
     ],

@@ -1,6 +1,8 @@
 import json
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Data
@@ -204,3 +206,22 @@ def test_a_mesh_over_the_limit_is_refused(toy_run, toy, monkeypatch):
     monkeypatch.setattr("mtut.training.working.MAX_FACES", 499)
     with pytest.raises(MtutError, match="500 faces is over the limit of 499"):
         load_run(toy_run).predict(toy.test[0].path)
+
+
+def test_a_folder_with_a_data_sets_name_is_scored_whole(folder, tmp_path, lumpy):
+    run = train("hmc", folder)
+    for number, place in enumerate(["train", "train", "train", "val"]):
+        (tmp_path / "human/ball" / place).mkdir(parents=True, exist_ok=True)
+        write_obj(tmp_path / "human/ball" / place / f"{number}.obj", lumpy(50 + number))
+    assert run.evaluate(tmp_path / "human")["meshes"] == 4
+
+
+def test_validation_leaves_out_training_meshes(folder):
+    data = load_dataset(folder)
+    assert "validation" not in train("hmc", replace(data, validation=data.train)).history[-1]
+
+
+def test_numpy_numbers_and_disabled_gradients(folder, tmp_path):
+    with torch.no_grad():
+        train("hmc", folder, tmp_path / "run", seed=np.int64(1), width=np.int64(8), faces=90)
+    assert load_run(tmp_path / "run").model.task.faces == 90
