@@ -99,7 +99,11 @@ PSB |= {
 
 EXPERIMENTS = {
     "hmc-shrec11": Experiment("HMC on SHREC11, 16/4", [Row("HMC", "hmc", "shrec11", published=99.17)], disturbed=True),
-    "hmc-shrec11-10": Experiment("HMC on SHREC11, 10/10", [Row("HMC", "hmc", "shrec11-10")], disturbed=True),
+    "hmc-shrec11-10": Experiment(
+        "HMC on SHREC11, 10/10",
+        [Row("HMC", "hmc", "shrec11-10"), Row("HMC without remeshed copies", "hmc", "shrec11-10", {"copies": 0})],
+        disturbed=True,
+    ),
     "hmc-ablation": Experiment("From the TopoModelX tutorial's recipe to ours", _hmc_ladder()),
     "ngd-coseg": Experiment(
         "NGD-Transformer on simplified COSEG; the paper used larger meshes",

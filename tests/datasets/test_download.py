@@ -89,7 +89,7 @@ def test_downloads_once(server, home, content):
 
 
 def test_shows_progress(server, monkeypatch, capsys):
-    monkeypatch.setattr("mtut.progress.tqdm", lambda *a, **options: tqdm(*a, **options | {"delay": 0}))
+    monkeypatch.setattr("mtut.progress.tqdm", lambda *a, **options: tqdm(*a, **options | {"delay": 0, "disable": False}))
     server.pages["/official"] = tar()
     unpacked(server.pets)
     assert "downloading official" in capsys.readouterr().err
@@ -101,7 +101,7 @@ FAILURES = {
     "broke off": (tar()[:100_000], 100_000),
     "cut off or damaged": (tar()[:150_000], 0),
     "cut off": (zipped()[:150_000], 0),
-    "is cut off or": (seven_zipped()[:150_000], 0),
+    "is cut off or": (seven_zipped()[:50_000], 0),
     "holds 1 meshes where 2": (tar({"pets/cat/a.obj": b""}), 0),
     "outside its folder": (tar(FILES | {"../../../escaped": b""}), 0),
     "write outside": (tar(FILES | {"pets/link/escaped": b""}, link="../../../.."), 0),
