@@ -107,14 +107,14 @@ def preparing():
     model = NGDTransformer(Task(2))
     for faces in (1_000, 10_000):
         mesh = remesh(creature("quadruped", faces=4000)[0], faces)
-        arrays, sources = (np.array(mesh.vertices), np.array(mesh.faces)), len(model.prepare(mesh).landmarks)
+        arrays, sources = (np.array(mesh.vertices), np.array(mesh.faces)), prepare(model, [mesh])[0].landmarks.tolist()
 
         def bare(arrays=arrays, sources=sources):
             solver = potpourri3d.MeshHeatMethodDistanceSolver(*arrays)
             stiffness, mass = robust_laplacian.mesh_laplacian(*arrays)
-            return [solver.compute_distance(v) for v in range(sources)], eigsh(stiffness, 49, mass, sigma=-1, tol=1e-8)
+            return [solver.compute_distance(v) for v in sources], eigsh(stiffness, 49, mass, sigma=-1, tol=1e-8)
 
-        ours, theirs = seconds(lambda mesh=mesh: prepare(model, [mesh]), 5), seconds(bare, 5)
+        ours, theirs = seconds(lambda mesh=mesh: prepare(model, [mesh]), 10), seconds(bare, 10)
         print(
             f"  {len(mesh.vertices):5,} vertices: {ours:.3f} s, {ours / theirs:.2f} times the bare calls",
             flush=True,
@@ -164,8 +164,10 @@ print(min(once(ring) for _ in range(3)), peak(), peak() - before)
 
 def scaling():
     """Lift and forward pass of the laptop network, each size in a process of its own"""
+    # A child's peak starts at its parent's size, so a small process stands between.
+    relay = [sys.executable, "-c", "import subprocess, sys; subprocess.check_call(sys.argv[1:])"]
     for faces in (500, 5_000, 50_000, 500_000):
-        output = subprocess.check_output([sys.executable, "-c", SCALING.format(faces=faces)], text=True)
+        output = subprocess.check_output([*relay, sys.executable, "-c", SCALING.format(faces=faces)], text=True)
         took, peak, added = map(float, output.split())
         each = f"{1e6 * took / faces:.1f} µs and {1e3 * added / faces:.1f} kB a face"
         print(f"  {faces:7,} faces: {took:.3f} s, peak {peak:.0f} MB; {each}", flush=True)

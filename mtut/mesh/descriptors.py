@@ -10,9 +10,11 @@ import scipy.sparse.linalg
 from scipy.special import softmax
 
 from mtut.mesh.core import Mesh, sum_rows
+from mtut.mesh.repair import first_equal_row
 
 # At unit area the k-th eigenvalue is near 4 pi k (Weyl's law), so 48 of them cover these energies.
 MODES, ENERGIES = 48, (4.0, 400.0)
+EXACT_SPIN = 4000  # vertices
 
 
 def vertex_areas(mesh: Mesh) -> np.ndarray:
@@ -63,18 +65,26 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
     A bin's row is the distance from the normal's line, 0 to `radius`, and its column the height along the normal,
     -`radius` to `radius` / 2: a closed surface lies mostly below. A point is shared among the four nearest bins.
     """
-    points = np.ascontiguousarray(mesh.vertices.T)
-    return _spin(points, vertex_normals(mesh), vertex_areas(mesh), radius, bins).reshape(-1, bins * bins)
+    others, areas = mesh.vertices, vertex_areas(mesh)
+    if len(areas) > EXACT_SPIN:  # lump the surface into cells far smaller than a bin, so that time grows linearly
+        cell = np.unique(first_equal_row(np.floor(others * (6 / radius))), return_inverse=True)[1]
+        others = sum_rows(others * areas[:, None], cell, cell.max() + 1)
+        areas = np.bincount(cell, areas)
+        others /= areas.clip(1e-300)[:, None]
+    images = _spin(mesh.vertices, vertex_normals(mesh), np.ascontiguousarray(others.T), areas, radius, bins)
+    return images.reshape(-1, bins * bins)
 
 
 @numba.njit(cache=True)
-def _spin(points: np.ndarray, normals: np.ndarray, areas: np.ndarray, radius: float, bins: int) -> np.ndarray:
+def _spin(
+    points: np.ndarray, normals: np.ndarray, others: np.ndarray, areas: np.ndarray, radius: float, bins: int
+) -> np.ndarray:
     count, scale = len(areas), (bins - 1) / radius
-    images = np.zeros((count, bins, bins))
+    images = np.zeros((len(points), bins, bins))
     image, rows, columns = np.empty((bins + 2, bins + 2)), np.empty(count), np.empty(count)
-    for v in range(count):
+    for v in range(len(points)):
         for u in range(count):  # a loop with no branches, which the compiler can vectorise
-            x, y, z = points[0, u] - points[0, v], points[1, u] - points[1, v], points[2, u] - points[2, v]
+            x, y, z = others[0, u] - points[v, 0], others[1, u] - points[v, 1], others[2, u] - points[v, 2]
             height = x * normals[v, 0] + y * normals[v, 1] + z * normals[v, 2]
             rows[u] = np.sqrt(abs(x * x + y * y + z * z - height * height)) * scale
             columns[u] = (height + radius) * scale / 1.5 + 1

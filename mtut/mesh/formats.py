@@ -30,7 +30,11 @@ def read_obj(content: bytes) -> Mesh:
     if not polygons:
         return Mesh(coordinates(points), [])
     lines = re.sub(r"/\S*", "", "\n".join(polygons)).split("\n")  # without texture and normal indices
-    corners, sizes = end_to_end([line.split() for line in lines])
+    try:  # the usual file, whose faces all have the same number of corners
+        table = np.loadtxt(lines, dtype=np.int64, ndmin=2)
+        corners, sizes = table.reshape(len(lines), table.shape[1]).ravel(), np.full(len(lines), table.shape[1])
+    except ValueError:
+        corners, sizes = end_to_end([line.split() for line in lines])
     corners = np.where(corners < 0, corners + np.repeat(seen, sizes), corners - 1)
     return triangulate(coordinates(points), corners, sizes)
 

@@ -89,7 +89,9 @@ def test_downloads_once(server, home, content):
 
 
 def test_shows_progress(server, monkeypatch, capsys):
-    monkeypatch.setattr("mtut.progress.tqdm", lambda *a, **options: tqdm(*a, **options | {"delay": 0, "disable": False}))
+    monkeypatch.setattr(
+        "mtut.progress.tqdm", lambda *a, **options: tqdm(*a, **options | {"delay": 0, "disable": False})
+    )
     server.pages["/official"] = tar()
     unpacked(server.pets)
     assert "downloading official" in capsys.readouterr().err

@@ -80,3 +80,10 @@ def test_descriptors_ignore_rotation(lumpy, seed):
     turned = mesh.moved(mesh.vertices @ random_rotation(np.random.default_rng(seed)))
     for describe in (spin_images, lambda m: wave_kernel_signature(*spectrum(m))):
         np.testing.assert_allclose(describe(turned), describe(mesh), atol=1e-6)
+
+
+def test_lumping_a_large_mesh_hardly_changes_its_spin_images(monkeypatch):
+    mesh = normalise(shapes.torus(80, 40))
+    exact = spin_images(mesh)
+    monkeypatch.setattr("mtut.mesh.descriptors.EXACT_SPIN", 0)
+    assert np.abs(spin_images(mesh) - exact).sum() < 0.02 * exact.sum()
