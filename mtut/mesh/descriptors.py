@@ -68,7 +68,7 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
     others, areas = mesh.vertices, vertex_areas(mesh)
     if len(areas) > EXACT_SPIN:  # lump the surface into cells far smaller than a bin, so that time grows linearly
         cell = np.unique(first_equal_row(np.floor(others * (6 / radius))), return_inverse=True)[1]
-        others = sum_rows(others * areas[:, None], cell, cell.max() + 1)
+        others = sum_rows(others * areas[:, None], cell, int(cell.max()) + 1)
         areas = np.bincount(cell, areas)
         others /= areas.clip(1e-300)[:, None]
     images = _spin(mesh.vertices, vertex_normals(mesh), np.ascontiguousarray(others.T), areas, radius, bins)
