@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: lab test lint notebooks bench env
 
 lab: $(READY)
-	"$(BIN)/jupyter" lab notebooks
+	"$(BIN)/jupyter" lab --allow-root notebooks
 
 test: $(READY)
 	"$(BIN)/pytest" --nbmake --nbmake-timeout=900

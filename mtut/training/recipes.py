@@ -43,7 +43,7 @@ PLAIN_ADAM: dict[str, Any] = {
     "clip": None,
 }
 RECIPES = {
-    ("hmc", "smoke"): Recipe(epochs=3, rate=1e-2, settings={"width": 16, "layers": 2, "residual": True}),
+    ("hmc", "smoke"): Recipe(epochs=12, rate=1e-2, settings={"width": 16, "layers": 2, "residual": True}),
     ("hmc", "laptop"): Recipe(
         epochs=36, min_steps=4000, rate=1e-2, copies=1, settings={"width": 64, "layers": 2, "residual": True}
     ),
