@@ -28,7 +28,7 @@ from mtut.model import Task
 from mtut.ngd import NGDTransformer
 from mtut.ngd.transformer import Encoder
 from mtut.training import prepare, train
-from mtut.training.recipes import PLAIN_ADAM
+from mtut.training.presets import PLAIN_ADAM
 from mtut.training.reproduce import hardware
 
 

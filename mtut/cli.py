@@ -17,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+MODEL_NAMES = "hmc, ngd, meshcnn, meshwalker, attwalk, meshnet, pdmeshnet or meshformer"
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")]
 Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases, or a folder.")]
 Preset = Annotated[str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")]
@@ -45,7 +46,7 @@ def info(file: str, as_json: AsJson = False) -> None:
 
 @app.command()
 def train(
-    model: Annotated[str, typer.Argument(help="hmc or ngd. The data decides the task.")],
+    model: Annotated[str, typer.Argument(help=f"{MODEL_NAMES}. The data decides the task.")],
     data: Data,
     out: Annotated[str, typer.Option(help="The folder to save the run in.")],
     preset: Preset = None,
@@ -106,6 +107,32 @@ def predict(run: RunName, files: list[str], as_json: AsJson = False) -> None:
         print(json.dumps(results))
     if len(results) < len(files):
         raise typer.Exit(1)
+
+
+@app.command()
+def retrieve(
+    run: RunName,
+    data: Data,
+    file: Annotated[str | None, typer.Argument(help="The query. Without one, score the test split.")] = None,
+    top: Annotated[int, typer.Option(help="How many to list, up to 1,000.")] = 10,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Compare class probabilities, not hidden features.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the meshes of a data set that are most like a file, or give the run's mAP and NDCG."""
+    from mtut import training
+
+    with _interruptible():
+        trained = training.load_run(run)
+        if file is None:
+            scores = training.score_retrieval(trained, data, probabilities=probabilities)
+            text = "mAP {map:.2%}, NDCG {ndcg:.2%} on {queries} {split} meshes of {data}".format(**scores)
+            print(json.dumps(scores) if as_json else text)
+            return
+        found = training.retrieve(trained, file, data, top, probabilities)
+    lines = ("{similarity:.3f}  {label}  {file}".format(**result) for result in found)
+    print(json.dumps(found) if as_json else "\n".join(lines))
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The contract that every model keeps, so that one loop can train, save and run them all."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Model(nn.Module):
     A subclass is built as `Subclass(task, **settings)`, with settings that JSON can hold.
     """
 
-    segments = False  # whether `forward` can also give a row for each face
+    classifies, segments = True, False  # whether `forward` can give a row for each mesh, and for each face
 
     def __init__(self, task: Task) -> None:
         super().__init__()
@@ -98,3 +99,9 @@ class Standardise(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.std
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear maps through `widths`, with a ReLU between each two."""
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU(inplace=True))]
+    return nn.Sequential(*layers[:-1])

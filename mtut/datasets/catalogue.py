@@ -18,6 +18,7 @@ class Entry:
     inside: str = ""
     aligned: bool = False
     part_names: tuple[str, ...] | None = None
+    fragile: bool = False
 
 
 SHREC11 = Archive("shrec_16", "https://www.dropbox.com/s/w16st84r6wc57u7/shrec_16.tar.gz?dl=1", 600)
@@ -38,7 +39,7 @@ CATALOGUE = {
     "toy-parts": Entry(None, aligned=True),
     "shrec11": Entry(SHREC11),
     "shrec11-10": Entry(SHREC11),
-    "cubes": Entry(CUBES),
+    "cubes": Entry(CUBES, fragile=True),
     **{f"coseg-{kind}": Entry(COSEG, f"coseg_{kind}", aligned=True) for kind in ("aliens", "chairs", "vases")},
     "human": Entry(HUMAN, part_names=HUMAN_PARTS),
     **{f"psb-{category.lower()}": Entry(PSB, category) for category in PSB_CATEGORIES.split()},
@@ -68,7 +69,8 @@ def load_dataset(source: str | Path, seed: int = 0) -> Dataset:
         return read_folder(folder, seed)
     name = str(source)
     entry = CATALOGUE[name]
-    data = replace(read_folder(fetch(name), seed, entry.part_names), name=name, aligned=entry.aligned)
+    data = read_folder(fetch(name), seed, entry.part_names)
+    data = replace(data, name=name, aligned=entry.aligned, fragile=entry.fragile)
     if name == "shrec11-10":
         train, test = split(data.train + data.test, 0.5, seed)
         data = replace(data, train=train, test=test, drawn=True)

@@ -16,10 +16,11 @@ from mtut.progress import progress
 
 @dataclass(frozen=True)
 class Example:
-    """One mesh file and the name of its class."""
+    """One mesh file, the name of its class and, if it has one, of its subclass."""
 
     path: Path
     label: str
+    subclass: str | None = field(default=None, kw_only=True)
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -31,7 +32,8 @@ class Example:
 class Dataset:
     """Labelled meshes. With `segment`, `classes` names parts, and the examples are `PartsExample`s.
 
-    `drawn` says that a seed, not a folder, chose the test meshes.
+    `drawn` says that a seed, not a folder, chose the test meshes. `fragile` says that remeshing would erase what
+    tells the classes apart, so that training makes no remeshed copies.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Dataset:
     aligned: bool = False
     drawn: bool = False
     segment: bool = False
+    fragile: bool = False
 
     def __repr__(self) -> str:
         sizes = {"train": self.train, "validation": self.validation, "test": self.test}

@@ -36,7 +36,7 @@ def read_folder(folder: Path, seed: int = 0, part_names: tuple[str, ...] | None 
     for at, (path, parents) in enumerate(places.items()):
         if not segment and len(parents) <= level:
             raise MtutError(f"{path}: this mesh has no class; lay the folder out as <class>/<meshes>")
-        example = with_parts[at] if segment else Example(path, parents.pop(level))
+        example = with_parts[at] if segment else _example(path, parents.pop(level), parents)
         found[next((SPLITS[name.lower()] for name in parents if name.lower() in SPLITS), None)].append(example)
     if not found:
         raise MtutError(f"{folder}: no mesh files ({', '.join(SUFFIXES)}) in any <class>/ folder")
@@ -48,6 +48,11 @@ def read_folder(folder: Path, seed: int = 0, part_names: tuple[str, ...] | None 
     if drawn := not test:
         train, test = split(train, TEST_SHARE, seed)
     return Dataset(folder.resolve().name, classes, train, test, found["validation"], drawn=drawn, segment=segment)
+
+
+def _example(path: Path, label: str, folders: list[str]) -> Example:
+    """A further folder below the class, unless it names a split, is the subclass."""
+    return Example(path, label, subclass=next((name for name in folders if name.lower() not in SPLITS), None))
 
 
 def mesh_files(folder: Path) -> list[Path]:

@@ -2,34 +2,26 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-# Reordering sums lets the loops over channels use vector instructions. NaN and infinity keep their meaning.
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from mtut.compiled import arrays, compiled
 
 
 class FusedAttend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         *tensors, ctx.slope = inputs
-        mixed, ctx.att, ctx.positive = _forward(*_arrays(*tensors), ctx.slope)
+        mixed, ctx.att, ctx.positive = _forward(*arrays(*tensors), ctx.slope)
         ctx.save_for_backward(*tensors)
         return torch.from_numpy(mixed)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_mixed: Tensor) -> tuple[Tensor | None, ...]:
-        grads = _backward(*_arrays(d_mixed, *ctx.saved_tensors), ctx.slope, ctx.att, ctx.positive)
+        grads = _backward(*arrays(d_mixed, *ctx.saved_tensors), ctx.slope, ctx.att, ctx.positive)
         return *map(torch.from_numpy, grads), None, None, None
-
-
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    """NumPy views. Cell numbers go unsigned, which spares the loops a test for negative indices."""
-    arrays = [tensor.detach().contiguous().numpy() for tensor in tensors]
-    return [array.view(f"u{array.itemsize}") if array.dtype.kind == "i" else array for array in arrays]
 
 
 @compiled

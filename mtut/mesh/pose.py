@@ -35,3 +35,14 @@ def normalise(mesh: Mesh, turn: bool = False) -> Mesh:
 def random_rotation(rng: np.random.Generator) -> np.ndarray:
     """(3, 3) a uniformly random rotation: a Gaussian 4-vector is a uniform quaternion."""
     return Rotation.from_quat(rng.normal(size=4)).as_matrix()
+
+
+def unsure_pose(rng: np.random.Generator) -> np.ndarray:
+    """(3, 3) a rotation to train with, for a mesh on its principal axes.
+
+    Half the time it is any rotation. Else it is a small tilt, with the axes pointing either way.
+    """
+    if rng.random() < 0.5:
+        return random_rotation(rng)
+    a, b = rng.choice([-1, 1], 2)
+    return np.diag([a, b, a * b]) @ Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix()

@@ -1,17 +1,16 @@
 """NGD-Transformer's classification and segmentation networks (Section 4.5)."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
-from mtut.mesh import Mesh, random_rotation
-from mtut.model import Model, Standardise, Task
+from mtut.mesh import Mesh
+from mtut.mesh.pose import unsure_pose
+from mtut.model import Model, Standardise, Task, mlp
 from mtut.ngd import crf, inputs
 from mtut.ngd.chebnet import ChebNet, Laplacian
 from mtut.ngd.encoding import ngd
@@ -99,18 +98,11 @@ class NGDTransformer(Model):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """Training starts the sampling at a random landmark. Prediction starts it at the outermost vertex."""
         if self.training:
-            turn = torch.from_numpy(np.eye(3) if self.task.aligned else self._rotation(rng)).float()
+            turn = torch.from_numpy(np.eye(3) if self.task.aligned else unsure_pose(rng)).float()
             stretch = torch.from_numpy(rng.normal(1, self.noise, 3)).float()
             data.x = torch.cat([data.x[:, :3] @ turn * stretch, data.x[:, 3:6] @ turn, data.x[:, 6:]], dim=1)
             data.eigenvectors = data.eigenvectors * torch.from_numpy(rng.choice([-1, 1], inputs.EIGENVECTORS))
         return inputs.sample(data, self.navigators, int(rng.integers(len(data.rho))) if self.training else 0)
-
-    def _rotation(self, rng: np.random.Generator) -> np.ndarray:
-        """Half the time any rotation. Else a small tilt, with the principal axes pointing either way."""
-        if rng.random() < 0.5:
-            return random_rotation(rng)
-        a, b = rng.choice([-1, 1], 2)
-        return np.diag([a, b, a * b]) @ Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix()
 
     def calibrate(self, batch: Batch) -> None:
         self.standardise.fit(batch.x)
@@ -171,9 +163,3 @@ class NGDTransformer(Model):
         chosen = torch.from_numpy(labels).to(logits.device)[:, None]
         best, first = logits.max(dim=1, keepdim=True)
         return logits.scatter(1, chosen, best + 1e-3 * (chosen != first))
-
-
-def mlp(*widths: int) -> nn.Sequential:
-    """Linear maps through `widths`, with a ReLU between each two."""
-    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU(inplace=True))]
-    return nn.Sequential(*layers[:-1])

@@ -1,10 +1,12 @@
 """One loop that trains every model, and the runs that it saves."""
 
+from mtut.batches import collate
 from mtut.training.device import choose_device
-from mtut.training.inputs import collate, prepare
+from mtut.training.inputs import prepare
 from mtut.training.loop import train
 from mtut.training.recipes import MODELS, Recipe, recipe_for
 from mtut.training.runs import Run, load_run
+from mtut.training.search import descriptors, retrieve, score_retrieval
 
 __all__ = [
     "MODELS",
@@ -12,8 +14,11 @@ __all__ = [
     "Run",
     "choose_device",
     "collate",
+    "descriptors",
     "load_run",
     "prepare",
     "recipe_for",
+    "retrieve",
+    "score_retrieval",
     "train",
 ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mtut.training.recipes import PLAIN_ADAM
+from mtut.training.presets import PLAIN_ADAM
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Experiment:
     title: str
     rows: list[Row]
     disturbed: bool = False  # also score rotated, rescaled and renumbered test meshes, and remeshed ones
+    metric: str = "accuracy"  # the score that stands beside the published figure
+    also: tuple[str, ...] = ()  # more scores for the table
 
 
 def _hmc_ladder() -> list[Row]:
@@ -97,6 +99,25 @@ PSB |= {
     "vase": 90.03,
 }
 
+NAMES = {"meshcnn": "MeshCNN", "pdmeshnet": "PD-MeshNet", "meshwalker": "MeshWalker", "attwalk": "AttWalk"}
+NAMES |= {"meshnet": "MeshNet", "meshformer": "MeshFormer"}
+RETRIEVAL = "map", "ndcg", "map_probabilities", "ndcg_probabilities"
+
+
+def _experts(data: str, published: dict[str, float | None], **options: Any) -> list[Row]:
+    return [Row(NAMES[model], model, data, published=figure, **options) for model, figure in published.items()]
+
+
+ON_SHREC = _experts("shrec11-10", {"meshwalker": 97.1, "meshcnn": 91.0, "pdmeshnet": 99.1, "attwalk": 99.7})
+ON_CUBES = _experts("cubes", {"meshwalker": 98.6, "meshcnn": 92.2, "pdmeshnet": 94.4}, seeds=(0,))
+ON_MODELNET = _experts(
+    "ModelNet10_subset", dict.fromkeys(["meshwalker", "attwalk", "meshnet"]), aligned=True, seeds=(0,)
+)
+ON_HUMAN = _experts("human", {"meshcnn": 92.3, "pdmeshnet": 91.1, "meshformer": None}, segment=True, seeds=(0,))
+ON_VASES = _experts("coseg-vases", {"meshcnn": None, "pdmeshnet": 97.8, "meshformer": None}, segment=True, seeds=(0,))
+QUICKEST = Row("AttWalk, 56 epochs, no remeshed copies", "attwalk", "shrec11-10", {"epochs": 56, "copies": 0})
+BY_EDGES: dict[str, Any] = {"metric": "soft_edge", "also": ("by_face", "by_area")}
+
 EXPERIMENTS = {
     "hmc-shrec11": Experiment("HMC on SHREC11, 16/4", [Row("HMC", "hmc", "shrec11", published=99.17)], disturbed=True),
     "hmc-shrec11-10": Experiment(
@@ -121,4 +142,13 @@ EXPERIMENTS = {
         [Row("NGD", "ngd", "ModelNet10_subset", aligned=True, seeds=(0,))],
     ),
     "ngd-ablation": Experiment("NGD-Transformer's Table 3, in short runs on COSEG vases", _ngd_ablations()),
+    "experts-shrec11-10": Experiment(
+        "The experts on SHREC11, 10/10", [*ON_SHREC, QUICKEST], disturbed=True, also=("map", "remeshed_accuracy")
+    ),
+    "experts-cubes": Experiment("The experts on Cube Engraving", ON_CUBES),
+    "experts-modelnet10-subset": Experiment(
+        "The experts on a subset of ModelNet10, 675/594", ON_MODELNET, also=RETRIEVAL
+    ),
+    "experts-human": Experiment("The experts on Human Body, by soft edge accuracy", ON_HUMAN, **BY_EDGES),
+    "experts-coseg-vases": Experiment("The experts on COSEG vases, by soft edge accuracy", ON_VASES, **BY_EDGES),
 }

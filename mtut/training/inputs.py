@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy as shallow_copy
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -14,21 +13,19 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
 from mtut import __version__, config
 from mtut.datasets import Example
 from mtut.datasets.parts import PartsExample
 from mtut.mesh import Mesh, load, repair, shapes
 from mtut.mesh.files import blaming
-from mtut.model import Model
+from mtut.model import Model, Task
 from mtut.progress import progress
 from mtut.storage import digest, write_bytes
-from mtut.training.working import working_mesh
+from mtut.training.working import Working, working_mesh
 
 Source = Mesh | Example | str | Path
-# To segment, prepared data also holds the working face of each file face, and the file face of each working one.
-FACE_MAPS = ["working_face", "file_face", "area_share"]
 WORTH_WORKERS = 20  # seconds of work left: less does not pay for starting processes
 
 
@@ -74,45 +71,56 @@ def labelled(model: Model, examples: Sequence[Example], classes: list[str], copy
     return prepared
 
 
-def collate(model: Model, prepared: Sequence[Data], rng: np.random.Generator | int = 0) -> Batch:
-    """One batch on the model's device. Given a seed, each mesh draws the same sample in any batch."""
-    samples = [model.sample(shallow_copy(data), np.random.default_rng(rng)) for data in prepared]
-    return Batch.from_data_list(samples, exclude_keys=FACE_MAPS).to(next(model.parameters()).device)
-
-
 def probe(model: Model) -> Data:
     """What the model makes of one fixed, lumpy, open mesh. It changes when the preparing code does."""
+    return _prepare(model, working_mesh(_probe_mesh(), model.task))
+
+
+def _probe_mesh() -> Mesh:
     sphere = shapes.icosphere(2)
     lumps = 1 + 0.3 * np.sin(sphere.vertices @ [[3, 1, 0], [0, 4, 2], [1, 0, 5]] + [1, 2, 3])
-    return _prepare(model, repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8])))
+    return repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8]))
 
 
 class Cache:
-    """One safetensors file a mesh, named by the mesh's hash, in a folder named by the preparation's."""
+    """One safetensors file a mesh, named by the mesh's hash, in a folder named by the preparation's.
+
+    Remeshing is kept apart in the same way, so that all models share it.
+    """
 
     def __init__(self, model: Model) -> None:
-        example = probe(model)
-        key = [
-            __version__,
-            model.preparation(),
-            asdict(model.task) | {"classes": 0},
-            digest(_to_bytes(example)),
-        ]
-        self.kind = type(example)
-        self.folder = config.data_folder() / "cache" / f"{type(model).__name__.lower()}-{digest(key)}"
+        example, key = probe(model), [__version__, asdict(model.task) | {"classes": 0}]
+        self.kind, root = type(example), config.data_folder() / "cache"
+        inputs = digest([*key, model.preparation(), digest(_to_bytes(example))])
+        self.folder = root / f"{type(model).__name__.lower()}-{inputs}"
+        self.remeshed = root / f"remeshed-{digest([*key, working_mesh(_probe_mesh(), model.task, 1)[0].digest])}"
 
     def prepared(self, model: Model, mesh: Mesh, copy: int) -> Data:
-        path = self.folder / f"{mesh.digest}-{copy}.safetensors"
-        with (
-            suppress(OSError, SafetensorError),
-            safe_open(path, "pt") as file,
-        ):  # a damaged entry is made again
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return self.kind(**tensors, **json.loads(file.metadata()["rest"]))
-        data = _prepare(model, mesh, copy)
-        with suppress(OSError):  # a read-only or full disk costs time only
-            write_bytes(path, _to_bytes(data))
+        name = f"{mesh.digest}-{copy}.safetensors"
+        if (data := _read(self.folder / name, self.kind)) is None:
+            _write(self.folder / name, data := _prepare(model, self._working(mesh, model.task, copy, name)))
         return data
+
+    def _working(self, mesh: Mesh, task: Task, copy: int, name: str) -> Working:
+        if (kept := _read(self.remeshed / name, Data)) is not None:
+            return Mesh(kept.pos.numpy(), kept.face.numpy()), kept.there.numpy(), kept.back.numpy()
+        working, there, back = working_mesh(mesh, task, copy)
+        if not np.array_equal(working.faces, mesh.faces):
+            arrays = {"pos": working.vertices, "face": working.faces, "there": there, "back": back}
+            _write(self.remeshed / name, Data(**{key: torch.tensor(array) for key, array in arrays.items()}))
+        return working, there, back
+
+
+def _read(path: Path, kind: type[Data]) -> Data | None:
+    with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:  # a damaged entry is made again
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        return kind(**tensors, **json.loads(file.metadata()["rest"]))
+    return None
+
+
+def _write(path: Path, data: Data) -> None:
+    with suppress(OSError):  # a read-only or full disk costs time only
+        write_bytes(path, _to_bytes(data))
 
 
 def _prepare_source(model: Model, source: Source, copy: int, cache: Cache | None) -> Data:
@@ -121,15 +129,15 @@ def _prepare_source(model: Model, source: Source, copy: int, cache: Cache | None
     else:
         mesh, name = (source.mesh, str(source.path)) if isinstance(source, Example) else (load(source), str(source))
     with blaming(name):
-        data = cache.prepared(model, mesh, copy) if cache else _prepare(model, mesh, copy)
+        data = cache.prepared(model, mesh, copy) if cache else _prepare(model, working_mesh(mesh, model.task, copy))
     if model.task.segment:  # carry the two maps through the repair, to the file's own faces
         data.working_face = data.working_face[torch.tensor(mesh.stand_in)]
         data.file_face = torch.tensor(mesh.origin)[data.file_face]
     return data
 
 
-def _prepare(model: Model, mesh: Mesh, copy: int = 0) -> Data:
-    working, there, back = working_mesh(mesh, model.task, copy)
+def _prepare(model: Model, with_maps: Working) -> Data:
+    working, there, back = with_maps
     data = model.prepare(working)
     if model.task.segment:
         data.working_face, data.file_face = torch.tensor(there), torch.tensor(back)

@@ -11,19 +11,19 @@ import torch
 from torch_geometric.data import Data
 
 from mtut import MtutError, __version__, config
+from mtut.batches import collate
 from mtut.datasets import Dataset, load_dataset
 from mtut.model import Model
 from mtut.training.checkpoint import refuse_to_overwrite, resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
-from mtut.training.inputs import collate, labelled
+from mtut.training.inputs import labelled
 from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
 from mtut.training.runs import CHECKPOINT, FORMAT, Run
 from mtut.training.working import task_of
 
 CALIBRATION_MESHES = 256
 MOST_COPIES = 250  # a large training set gets fewer remeshed copies of each mesh, but at least one
-WARM_UP = 0.15  # share of a one-cycle schedule
 
 
 def train(
@@ -54,7 +54,7 @@ def train(
         changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
     kind, place = model_class(model), choose_device(device)
-    recipe_for(model, preset, **changes)  # a mistyped option should not wait for a download
+    recipe_for(model, preset, not kind.classifies, **changes)  # a mistyped option should not wait for a download
     if not 0 <= seed < 2**32:
         raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     seed = int(seed)
@@ -75,7 +75,7 @@ def train(
     seen = {example.mesh.digest for example in data.train}
     unseen = ([e for e in part if e.mesh.digest not in seen] for part in (data.validation, data.test))
     held_out, to_test = (labelled(network, part, data.classes) for part in unseen)
-    copies = min(recipe.copies, math.ceil(MOST_COPIES / len(data.train)))
+    copies = 0 if data.fragile else min(recipe.copies, math.ceil(MOST_COPIES / len(data.train)))
     training = [labelled(network, data.train, data.classes, copy) for copy in range(1 + copies)]
     record = {
         "format": FORMAT,
@@ -136,8 +136,7 @@ def _fit(
             model.train()
             totals = []
             for step, chosen in enumerate(np.array_split(rng.permutation(len(training)), batches)):
-                done = (epoch * batches + step + 0.5) / (epochs * batches)
-                optimiser.param_groups[0]["lr"] = recipe.rate * (one_cycle(done) if recipe.one_cycle else 1)
+                optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
                 # Half of the visits, on average, go to the mesh as it is.
                 drawn = [rng.integers(1, len(versions)) * rng.integers(2) if versions[1:] else 0 for _ in chosen]
                 batch = collate(model, [versions[v][i] for v, i in zip(drawn, chosen, strict=True)], rng)
@@ -162,13 +161,6 @@ def _fit(
                 save_checkpoint(folder, run, optimiser)
             monitor.epoch_done()
     model.eval()
-
-
-def one_cycle(done: float) -> float:
-    """The share of the peak rate when `done` of the training is over: a linear rise, then half a cosine."""
-    if done < WARM_UP:
-        return done / WARM_UP
-    return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
 def _right(logits: torch.Tensor, data: Data) -> torch.Tensor:

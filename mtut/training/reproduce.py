@@ -20,11 +20,12 @@ from mtut.mesh.remesh import remesh
 from mtut.model import Task
 from mtut.storage import digest, write_json
 from mtut.training.device import choose_device
-from mtut.training.experiments import EXPERIMENTS, Row
+from mtut.training.experiments import EXPERIMENTS, Experiment, Row
 from mtut.training.inputs import probe
 from mtut.training.loop import train
 from mtut.training.recipes import MODELS, recipe_for
 from mtut.training.runs import Run
+from mtut.training.search import score_retrieval
 
 
 def chosen(names: list[str] | None) -> list[str]:
@@ -50,7 +51,7 @@ def stored(name: str, preset: str | None = None) -> dict[str, Any] | None:
 def fingerprint(row: Row, preset: str | None) -> str:
     """A hash of the row's recipe, and of what its preprocessing makes of a fixed mesh, to three digits."""
     recipe = recipe_for(row.model, preset, row.segment, **row.changes)
-    inputs = probe(MODELS[row.model](Task(2), **recipe.settings))
+    inputs = probe(MODELS[row.model](Task(2, segment=not MODELS[row.model].classifies), **recipe.settings))
     sizes = {name: f"{x.abs().mean():.3g}" for name, x in inputs if torch.is_tensor(x) and x.is_floating_point()}
     # Options that are off are left out, so that adding one makes no result stale.
     options = {name: value for name, value in (asdict(recipe) | {"settings": 0} | recipe.settings).items() if value}
@@ -63,8 +64,8 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
     work, rows = config.data_folder() / "unfinished" / f"{name}.{preset}", []
     for row in experiment.rows:
         mark = fingerprint(row, preset)
-        runs = [_run(row, seed, preset, experiment.disturbed, work / f"{mark}-{seed}") for seed in row.seeds]
-        accuracies = [run["accuracy"] for run in runs]
+        runs = [_scores(experiment, row, seed, preset, work / f"{mark}-{seed}.json") for seed in row.seeds]
+        accuracies = [run[experiment.metric] for run in runs]
         rows.append(
             {
                 "label": row.label,
@@ -86,16 +87,18 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
 def summary(name: str, preset: str | None = None) -> str:
     """An experiment's stored figures as a Markdown table. STALE marks a recipe or preprocessing that has changed."""
     found = {row["label"]: row for row in (stored(name, preset) or {"rows": []})["rows"]}
-    table = [["", "ours (%)", "published", "split", "meshes", "seeds", "s a run"]]
+    also = EXPERIMENTS[name].also
+    table = [["", "ours (%)", "published", *also, "split", "meshes", "seeds", "s a run"]]
     for row in EXPERIMENTS[name].rows:
         if not (result := found.get(row.label)):
-            table.append([row.label, "not run", str(row.published or ""), "", "", "", ""])
+            table.append([row.label, "not run", str(row.published or ""), *[""] * (4 + len(also))])
             continue
         runs, figure = result["runs"], f"{100 * result['accuracy']:.2f}"
         figure += "" if result["std"] is None else f" ± {100 * result['std']:.2f}"
         figure += " STALE" * (result["fingerprint"] != fingerprint(row, preset))
         seconds = round(statistics.mean(run["seconds"] for run in runs))
-        facts = row.published or "", runs[0]["split"], runs[0]["meshes"], len(runs), seconds
+        others = (f"{100 * statistics.mean(run[key] for run in runs):.2f}" for key in also)
+        facts = row.published or "", *others, runs[0]["split"], runs[0]["meshes"], len(runs), seconds
         table.append([row.label, figure, *map(str, facts)])
     if len({row.data for row in EXPERIMENTS[name].rows}) > 1 and all(
         row.label in found for row in EXPERIMENTS[name].rows
@@ -120,37 +123,44 @@ def hardware() -> str:
     return f"{unit}, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
 
 
-def _run(row: Row, seed: int, preset: str, disturb: bool, folder: Path) -> dict[str, Any]:
-    """One seed's scores, which are kept in `folder` until the whole experiment is done."""
-    if not (folder / "scores.json").exists():
-        started = time.perf_counter()
-        data = load_dataset(row.data if row.data in NAMES else config.data_folder() / row.data, seed)
-        if row.validation:  # the test meshes are never read
-            data = replace(data, test=[]).with_validation(row.validation, seed)
-        run = train(
-            row.model,
-            data,
-            folder,
-            preset=preset,
-            seed=seed,
-            aligned=row.aligned,
-            overwrite=True,
-            curves=False,
-            **row.changes,
-        )
+def data_of(row: Row, seed: int) -> Dataset:
+    data = load_dataset(row.data if row.data in NAMES else config.data_folder() / row.data, seed)
+    return replace(data, test=[]).with_validation(row.validation, seed) if row.validation else data
+
+
+def folder_of(row: Row, seed: int, preset: str | None = None) -> Path:
+    """Where the row's trained run is kept."""
+    return config.data_folder() / "runs" / f"{row.model}-{row.data}-{seed}-{fingerprint(row, preset)[:8]}"
+
+
+def _train(row: Row, data: Dataset, seed: int, preset: str) -> Run:
+    options: dict[str, Any] = {"preset": preset, "seed": seed, "aligned": row.aligned, "overwrite": True}
+    return train(row.model, data, folder_of(row, seed, preset), curves=False, **options, **row.changes)
+
+
+def _scores(experiment: Experiment, row: Row, seed: int, preset: str, kept: Path) -> dict[str, Any]:
+    """One seed's scores, which are `kept` in a file until the whole experiment is done."""
+    if not kept.exists():
+        started, data = time.perf_counter(), data_of(row, seed)
+        run = _train(row, data, seed, preset)
         scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
         # A resumed run's clock has missed its earlier epochs.
         seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
         scores |= {"epochs": len(run.history), "seconds": round(seconds, 1)}
+        split = str(scores["split"])
         if data.segment:
-            scores["accuracy_unrefined"] = run.evaluate(data, str(scores["split"]), refine=False)["accuracy"]
-        if disturb:
+            scores["accuracy_unrefined"] = run.evaluate(data, split, refine=False)["accuracy"]
+        for suffix in ("", "_probabilities"):
+            if "map" + suffix in experiment.also:
+                ranked = score_retrieval(run, data, split, probabilities=bool(suffix))
+                scores |= {name + suffix: ranked[name] for name in ("map", "ndcg")}
+        if experiment.disturbed:
             rng = np.random.default_rng(seed)
             scores["disturbed_accuracy"] = _accuracy(run, data, [disturbed(e.mesh, rng) for e in data.test])
             remeshed = [remesh(e.mesh, len(e.mesh.faces), rng) for e in data.test]
             scores["remeshed_accuracy"] = _accuracy(run, data, remeshed)
-        write_json(folder / "scores.json", scores)
-    return json.loads((folder / "scores.json").read_bytes())
+        write_json(kept, scores)
+    return json.loads(kept.read_bytes())
 
 
 def _accuracy(run: Run, data: Dataset, altered: list[Mesh]) -> float:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from mtut import MtutError
+from mtut.batches import voted_logits
 from mtut.datasets import NAMES, Dataset, Example, load_dataset
 from mtut.mesh import Mesh
 from mtut.mesh.files import blaming
@@ -20,7 +21,7 @@ from mtut.model import Model, Task
 from mtut.progress import progress
 from mtut.storage import digest, write_bytes, write_json
 from mtut.training.device import choose_device, cpu_threads
-from mtut.training.inputs import Source, collate, prepare
+from mtut.training.inputs import Source, prepare
 from mtut.training.metrics import part_scores, summarise_classes, summarise_parts
 from mtut.training.recipes import MODELS
 
@@ -67,17 +68,12 @@ class Run:
     @torch.no_grad()
     def infer_each(self, prepared: Sequence[Data], refine: bool = True, voting: bool = True) -> list[Tensor]:
         """Each mesh's logits: one row, or one for each face of its working mesh."""
-        self.model.eval()
         recipe, each = self.record["recipe"], []
         votes = recipe["votes"] if voting else 0
         with cpu_threads(recipe["threads"]):
             for start in progress(range(0, len(prepared), recipe["batch_size"]), "predicting"):
                 chosen = prepared[start : start + recipe["batch_size"]]
-                logits = self.model(batch := collate(self.model, chosen))
-                for vote in range(votes):
-                    sampled = collate(self.model.train(), chosen, vote)
-                    logits += self.model.eval()(sampled)
-                logits /= 1 + votes
+                logits, batch = voted_logits(self.model, chosen, votes)
                 logits = self.model.refine(logits, batch) if refine else logits
                 each += logits.cpu().split([len(d.file_face) if self.model.task.segment else 1 for d in chosen])
         return each
@@ -92,10 +88,10 @@ class Run:
             return {"file": file, "labels": label.tolist(), "parts": self.classes}
         return {"file": file, "label": self.classes[int(label)], "confidence": float(confidence)}
 
-    def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:
-        """Scores on a data set's test or validation split, leaving out any mesh that this run trained on.
+    def held_out(self, data: Dataset | str | Path, split: str) -> tuple[Dataset, list[Example], np.ndarray]:
+        """The data set, the examples of its test or validation split, and which of them this run never trained on.
 
-        A folder with no test split of its own is scored on every mesh that the run has not seen.
+        A folder with no test split of its own gives every mesh that the run has not seen.
         """
         a_folder = not isinstance(data, Dataset) and data not in NAMES
         data = data if isinstance(data, Dataset) else load_dataset(data, self.record["seed"])
@@ -108,12 +104,17 @@ class Run:
         if a_folder and data.drawn and split == "test":
             used = seen | set(self.record["split"]["validation"])
             examples = [e for e in data.train + data.validation if e.mesh.digest not in used] + examples
-        needed = data.classes if data.segment else {example.label for example in examples}
-        if unknown := sorted(set(needed) - set(self.classes)):
-            raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")
         unseen = np.array([e.mesh.digest not in seen for e in progress(examples, "reading meshes")])
         if not unseen.any():
             raise MtutError(f"{data.name}: there is no {split} mesh that the run did not train on")
+        return data, examples, unseen
+
+    def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:
+        """Scores on the `held_out` meshes, leaving out any that this run trained on."""
+        data, examples, unseen = self.held_out(data, split)
+        needed = data.classes if data.segment else {example.label for example in examples}
+        if unknown := sorted(set(needed) - set(self.classes)):
+            raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")
 
         prepared = prepare(self.model, examples)
         logits = self.infer_each(prepared, refine)

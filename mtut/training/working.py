@@ -13,6 +13,7 @@ MAX_FACES = 2_000_000
 LEEWAY = 1.5  # a mesh within this factor of the working size keeps its own triangles
 # The deviation of a training copy's scale along each axis. Proportions may define a class, but seldom a part.
 STRETCH_TO_CLASSIFY, STRETCH_TO_SEGMENT = 0.08, 0.18
+Working = tuple[Mesh, np.ndarray, np.ndarray]
 
 
 def task_of(data: Dataset, limits: tuple[int, int], aligned: bool | None = None) -> Task:
@@ -23,7 +24,7 @@ def task_of(data: Dataset, limits: tuple[int, int], aligned: bool | None = None)
     return Task(len(data.classes), data.aligned if aligned is None else aligned, data.segment, faces, soup)
 
 
-def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> tuple[Mesh, np.ndarray, np.ndarray]:
+def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
     """The working mesh; its face nearest to each face of `mesh`; and the face of `mesh` nearest to each of its own.
 
     Copies from 1 up are for training. Each has other triangles, and is stretched.

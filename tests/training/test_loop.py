@@ -15,7 +15,7 @@ from mtut.mesh import write_obj
 from mtut.model import Model, Task
 from mtut.training import choose_device, load_run, prepare, train
 from mtut.training.curves import Monitor
-from mtut.training.loop import one_cycle
+from mtut.training.schedules import one_cycle
 
 
 def contents(folder):

@@ -1,0 +1,137 @@
+"""MeshCNN's pooling: collapse the weakest edges, and remember which old edges each survivor stands for.
+
+Side k of face f is numbered 3 f + k, and runs from corner k to corner k + 1. Its twin runs back along the same edge.
+
+          p
+        b   a         Collapsing e joins u and v. Then a and b are one edge, and so are c and d:
+       u--e--v        three edges, two faces and one vertex fewer.
+        c   d
+          q
+"""
+
+from typing import NamedTuple
+
+import igl
+import numba
+import numpy as np
+
+from mtut.mesh import Mesh
+
+
+class Surface(NamedTuple):
+    """The connectivity of a batch of meshes. Pooling never looks at positions."""
+
+    faces: np.ndarray  # (F, 3) vertices; a vertex where sheets touch has a number for each sheet
+    face_edges: np.ndarray  # (F, 3)
+    mesh: np.ndarray  # (E,) the mesh that each edge is on, in rising order
+
+
+def surface_of(mesh: Mesh) -> Surface:
+    faces = np.ascontiguousarray(igl.split_nonmanifold(mesh.faces)[0], np.int64)
+    return Surface(faces, mesh.face_edges, np.zeros(len(mesh.edges), np.int64))
+
+
+def edge_neighbours(surface: Surface) -> np.ndarray:
+    """(E, 4) the edges a, b, c, d around each edge. Where a face is missing, they are E."""
+    return _neighbours(surface.face_edges.ravel(), len(surface.mesh))
+
+
+def collapse(surface: Surface, order: np.ndarray, targets: np.ndarray) -> tuple[Surface, np.ndarray, np.ndarray]:
+    """Collapse edges in `order` until mesh m has at most `targets[m]`, or none of its edges can go.
+
+    An edge is refused if it touches a boundary, or if it fails the link condition: p and q must be the only
+    neighbours that u and v share. Refused edges are tried again once the others have had their turn.
+
+    Returns the new surface, and pairs (new edge, old edge) that list each new edge's group.
+    """
+    corner, edge = surface.faces.flatten(), surface.face_edges.flatten()
+    spare = np.bincount(surface.mesh) - targets
+    kept_faces, heirs = _collapse(corner, edge, surface.mesh, order, spare)
+    kept = heirs[:, 0] < 0
+    renumber, (survivor, old) = np.cumsum(kept) - 1, _groups(heirs)
+    faces, face_edges = corner.reshape(-1, 3)[kept_faces], renumber[edge.reshape(-1, 3)[kept_faces]]
+    return Surface(faces, face_edges, surface.mesh[kept]), renumber[survivor], old
+
+
+@numba.njit(cache=True)
+def _next(side: int) -> int:
+    return side - 2 if side % 3 == 2 else side + 1
+
+
+@numba.njit(cache=True)
+def _neighbours(edge: np.ndarray, edges: int) -> np.ndarray:
+    around = np.full((edges, 4), edges)
+    for side, e in enumerate(edge):
+        column = 0 if around[e, 0] == edges else 2
+        around[e, column], around[e, column + 1] = edge[_next(side)], edge[_next(_next(side))]
+    return around
+
+
+@numba.njit(cache=True)
+def _collapse(
+    corner: np.ndarray, edge: np.ndarray, mesh: np.ndarray, order: np.ndarray, spare: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Edits `corner` and `edge` (3 F,). Returns which faces are left, and the one or two heirs of each lost edge."""
+    degree, twin, side_of = np.bincount(edge), np.full(len(edge), -1), np.full(len(mesh), -1)
+    for h, e in enumerate(edge):
+        t, side_of[e] = side_of[e], h
+        if t >= 0 and degree[e] == 2 and corner[h] == corner[_next(t)] and corner[t] == corner[_next(h)]:
+            twin[h], twin[t] = t, h
+    kept_faces, heirs = np.ones(len(edge) // 3, np.bool_), np.full((len(mesh), 2), -1)
+    mark, ring, stamp, busy = np.full(corner.max() + 1, -1), np.empty(len(edge), np.int64), 0, True
+    while busy:
+        busy = False
+        for e in order:
+            h = side_of[e]
+            if spare[mesh[e]] <= 0 or heirs[e, 0] >= 0 or twin[h] < 0:
+                continue
+            t, stamp, shared = twin[h], stamp + 1, 0
+            valence_u = _fan(h, twin, ring)
+            for side in ring[:valence_u]:
+                mark[corner[_next(side)]] = stamp
+            valence_v = _fan(t, twin, ring)
+            for side in ring[:valence_v]:
+                shared += mark[corner[_next(side)]] == stamp
+            if shared != 2 or valence_u + valence_v <= 6:  # two ends of valence 3 belong to a tetrahedron
+                continue
+            u = corner[h]
+            for side in ring[:valence_v]:
+                corner[side] = u
+            for column, side in enumerate((h, t)):
+                a, b = twin[_next(side)], twin[_next(_next(side))]  # the outer sides, which now meet
+                heirs[e, column] = heirs[edge[b], 0] = edge[a]
+                twin[a], twin[b], edge[b], side_of[edge[a]] = b, a, edge[a], a
+                kept_faces[side // 3] = False
+            spare[mesh[e]], busy = spare[mesh[e]] - 3, True
+    return kept_faces, heirs
+
+
+@numba.njit(cache=True)
+def _fan(first: int, twin: np.ndarray, ring: np.ndarray) -> int:
+    """Fill `ring` with the sides that leave the same vertex as `first`, and count them; 0 on a boundary."""
+    side, count = first, 0
+    while side >= 0:
+        ring[count], count, side = side, count + 1, twin[_next(_next(side))]
+        if side == first:
+            return count
+    return 0
+
+
+@numba.njit(cache=True)
+def _groups(heirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs (survivor, old edge), each once, by following every old edge's heirs."""
+    survivors = []
+    olds = []
+    reached, stack = np.full(len(heirs), -1), np.empty(len(heirs), np.int64)
+    for old in range(len(heirs)):
+        stack[0], depth = old, 1
+        while depth:
+            depth -= 1
+            e = stack[depth]
+            if heirs[e, 0] < 0:
+                survivors.append(e)
+                olds.append(old)
+            for heir in (heirs[e, 0], heirs[e, 1]):
+                if heir >= 0 and reached[heir] != old:
+                    stack[depth], depth, reached[heir] = heir, depth + 1, old
+    return np.array(survivors), np.array(olds)

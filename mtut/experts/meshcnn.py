@@ -1,0 +1,176 @@
+"""MeshCNN (Hanocka et al. 2019): convolution on edges, and pooling by collapsing the edges that matter least."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+from mtut import MtutError
+from mtut.experts.collapse import Surface, collapse, edge_neighbours, surface_of
+from mtut.experts.parts import context_channels, context_features, rising_order, tensors
+from mtut.experts.patches import patches
+from mtut.experts.sparse import average, average_of_three
+from mtut.hmc.features import cell_features, log_scaled
+from mtut.mesh import Mesh
+from mtut.model import Model, Standardise, Task, mlp
+
+
+class EdgeData(Data):
+    def __inc__(self, key: str, *args: Any, **kwargs: Any) -> int:
+        return {"faces": self.faces.numel(), "face_edges": len(self.x)}.get(key, 0)
+
+
+class Level(NamedTuple):
+    """A batch at one resolution. Pair p says that edge `new[p]` stands for edge `old[p]` of the level before."""
+
+    surface: Surface
+    neighbours: Tensor  # (E, 4)
+    sizes: list[int]  # edges in each mesh
+    new: Tensor
+    old: Tensor
+
+
+class EdgeConv(nn.Linear):
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__(5 * channels, width, bias=False)
+
+    def forward(self, x: Tensor, level: Level) -> Tensor:  # type: ignore[override]
+        return super().forward(patches(x, level.neighbours))
+
+
+class MeshNorm(nn.GroupNorm):
+    """Group normalisation over each mesh's own edges. With a group for each channel, instance normalisation."""
+
+    def forward(self, x: Tensor, level: Level) -> Tensor:  # type: ignore[override]
+        images = (edges[None, None].permute(0, 3, 1, 2) for edges in x.split(level.sizes))  # (1, d, 1, E), no copy
+        return torch.cat([nn.GroupNorm.forward(self, image).permute(0, 2, 3, 1).flatten(0, 2) for image in images])
+
+
+class ClassifierStage(nn.Module):
+    def __init__(self, channels: int, width: int, batch_norm: bool) -> None:
+        super().__init__()
+        self.first, self.second = EdgeConv(channels, width), EdgeConv(width, width)
+        self.between = nn.BatchNorm1d(width)
+        self.norm = nn.BatchNorm1d(width) if batch_norm else MeshNorm(math.gcd(16, width), width)
+
+    def forward(self, x: Tensor, level: Level) -> Tensor:
+        u = self.first(x, level)
+        y = (u + self.second(self.between(u.relu()), level)).relu_()
+        return (self.norm(y, level) if isinstance(self.norm, MeshNorm) else self.norm(y)).relu_()
+
+
+class SegmenterStage(nn.Module):
+    """A convolution, then `units` residual ones."""
+
+    def __init__(self, channels: int, width: int, units: int) -> None:
+        super().__init__()
+        self.first, self.norm = EdgeConv(channels, width), MeshNorm(width, width, affine=False)
+        self.units = nn.ModuleList(EdgeConv(width, width) for _ in range(units))
+
+    def forward(self, x: Tensor, level: Level) -> Tensor:
+        x = self.norm(self.first(x, level), level).relu_()
+        for unit in self.units:
+            x = (x + self.norm(unit(x, level), level)).relu_()
+        return x
+
+
+class MeshCNN(Model):
+    """Stages of edge convolution with pooling after each; to segment, a U-Net that unpools again.
+
+    Args:
+        widths: The channels of each stage.
+        keep: The share of the mesh's edges that is left after each stage. A segmenter's last stage is not pooled.
+        units: Residual convolutions in a segmenter's stage.
+        batch_norm: Whether a classifier's stage ends in batch normalisation. The paper normalises over each mesh,
+            which hides how much of a feature the mesh has, and makes learning slow.
+        signed: Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
+        context: Whether an edge also reads `context_features` at its ends, which the paper's does not.
+    """
+
+    segments = True
+
+    def __init__(
+        self,
+        task: Task,
+        widths: Sequence[int] = (64, 128, 256, 256),
+        keep: Sequence[float] = (0.8, 0.6, 0.4, 0.24),
+        units: int = 3,
+        batch_norm: bool = False,
+        signed: bool = False,
+        context: bool = False,
+    ) -> None:
+        super().__init__(task)
+        if min(widths, default=0) < 1 or len(keep) < len(widths) - task.segment:
+            raise MtutError("MeshCNN needs positive `widths`, and a share to `keep` for each pooled stage")
+        self.keep, self.signed, self.context = keep[: len(widths) - task.segment], signed, context
+        channels = 5 + context * context_channels(task.aligned)
+        self.standardise = Standardise(channels)
+        if task.segment:
+            self.down = nn.ModuleList(SegmenterStage(a, b, units) for a, b in pairwise([channels, *widths]))
+            self.narrow = nn.ModuleList(EdgeConv(a, b) for a, b in pairwise(widths[::-1]))
+            self.up = nn.ModuleList(SegmenterStage(2 * width, width, units) for width in widths[-2::-1])
+            self.head = mlp(widths[0], task.classes)
+        else:
+            self.down = nn.ModuleList(ClassifierStage(a, b, batch_norm) for a, b in pairwise([channels, *widths]))
+            self.head = mlp(widths[-1], 100, task.classes)
+
+    def prepare(self, mesh: Mesh) -> Data:
+        """(E, 5): the dihedral angle, the two opposite angles, and the two ratios of height to length."""
+        features = cell_features(mesh)
+        x = (log_scaled(features) if self.signed else features)[1][:, [0, 2, 3, 4, 5]]
+        if not self.signed:
+            x[:, 0] = np.pi - np.abs(x[:, 0])
+        if self.context:
+            x = np.concatenate([x, context_features(mesh, self.task.aligned)[mesh.edges].mean(axis=1)], axis=1)
+        return EdgeData(**tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges))
+
+    def preparation(self) -> dict[str, Any]:
+        return {"signed": self.signed, "context": self.context}
+
+    def calibrate(self, batch: Batch) -> None:
+        self.standardise.fit(batch.x)
+
+    def encode(self, batch: Batch) -> tuple[Tensor, list[Tensor], list[Level]]:
+        """The last features; each stage's features just before pooling; and the levels, finest first."""
+        x, skips = self.standardise(batch.x), []
+        surface = Surface(*(batch[key].numpy(force=True) for key in ("faces", "face_edges", "batch")))
+        levels = [_level(surface, surface.mesh[:0], surface.mesh[:0], x.device)]
+        for depth, stage in enumerate(self.down):
+            skips.append(x := stage(x, levels[-1]))
+            if depth < len(self.keep):
+                x, level = pool(x, levels[-1], np.rint(np.multiply(levels[0].sizes, self.keep[depth])).astype(int))
+                levels.append(level)
+        return x, skips, levels
+
+    def embed(self, batch: Batch) -> Tensor:
+        """(B, d) the mean over each mesh's last edges."""
+        x, _, levels = self.encode(batch)
+        return average(x, torch.from_numpy(levels[-1].surface.mesh).to(x.device), batch.num_graphs)
+
+    def forward(self, batch: Batch) -> Tensor:
+        if not self.task.segment:
+            return self.head(self.embed(batch))
+        x, skips, levels = self.encode(batch)
+        for narrow, stage, skip, (coarse, fine) in zip(
+            self.narrow, self.up, skips[-2::-1], pairwise(levels[::-1]), strict=True
+        ):
+            unpooled = average(narrow(x, coarse), coarse.old, len(skip), coarse.new)
+            x = stage(torch.cat([unpooled, skip], dim=1), fine)
+        return average_of_three(self.head(x), batch.face_edges)  # the paper labels edges, and we faces
+
+
+def pool(x: Tensor, level: Level, targets: np.ndarray) -> tuple[Tensor, Level]:
+    """Collapse the edges of least norm first. A survivor takes the mean of its group."""
+    order = rising_order(torch.linalg.vector_norm(x.detach(), dim=1), level.surface.mesh)
+    level = _level(*collapse(level.surface, order, targets), x.device)
+    return average(x, level.new, len(level.neighbours), level.old), level
+
+
+def _level(surface: Surface, new: np.ndarray, old: np.ndarray, device: torch.device) -> Level:
+    neighbours, *groups = (torch.from_numpy(array).to(device) for array in (edge_neighbours(surface), new, old))
+    return Level(surface, neighbours, np.bincount(surface.mesh).tolist(), *groups)

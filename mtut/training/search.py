@@ -1,0 +1,67 @@
+"""Retrieval with a trained classifier: its descriptors, the nearest shapes, and the scores of its rankings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mtut import MtutError
+from mtut.batches import collate
+from mtut.datasets import Dataset, Example, load_dataset
+from mtut.mesh import Mesh, load, repair
+from mtut.progress import progress
+from mtut.retrieval import TOP, cosine_similarity, rank, retrieval_scores
+from mtut.training.device import cpu_threads
+from mtut.training.inputs import Source, prepare
+from mtut.training.runs import Run
+
+
+@torch.no_grad()
+def descriptors(run: Run, sources: Sequence[Source], probabilities: bool = False) -> np.ndarray:
+    """(meshes, d) the model's `embed`, or with `probabilities` its class probabilities."""
+    if run.model.task.segment:
+        raise MtutError("retrieval needs a run that classifies, and this one segments")
+    if probabilities:
+        return run.logits(sources).softmax(dim=1).numpy()
+    model, recipe, prepared = run.model.eval(), run.record["recipe"], prepare(run.model, sources)
+    starts = progress(range(0, len(prepared), size := recipe["batch_size"]), "describing")
+    with cpu_threads(recipe["threads"]):
+        return torch.cat([model.embed(collate(model, prepared[at : at + size])).cpu() for at in starts]).numpy()
+
+
+def retrieve(
+    run: Run, query: Source, data: Dataset | str | Path, top: int = 10, probabilities: bool = False
+) -> list[dict[str, Any]]:
+    """{"file", "label", "similarity"} for the `top` meshes of `data`, in any split, that are most like `query`.
+
+    The query itself is left out. Similarity is the cosine between descriptors.
+    """
+    if not 1 <= top <= TOP:
+        raise MtutError(f"top must be from 1 to {TOP:,}, not {top}")
+    asked = descriptors(run, [query], probabilities)
+    mesh = query.mesh if isinstance(query, Example) else repair(query) if isinstance(query, Mesh) else load(query)
+    data = data if isinstance(data, Dataset) else load_dataset(data, run.record["seed"])
+    everything = progress(data.train + data.validation + data.test, "reading meshes")
+    if not (gallery := [example for example in everything if example.mesh.digest != mesh.digest]):
+        raise MtutError(f"{data.name}: it holds no mesh but the query")
+    similarity = cosine_similarity(asked, descriptors(run, gallery, probabilities))[0]
+    return [
+        {"file": str(gallery[at].path), "label": gallery[at].label, "similarity": float(similarity[at])}
+        for at in rank(similarity, top)
+    ]
+
+
+def score_retrieval(
+    run: Run, data: Dataset | str | Path, split: str = "test", probabilities: bool = False
+) -> dict[str, Any]:
+    """{"map", "ndcg", "queries", "data", "split"}: each mesh of the split queries the others.
+
+    Meshes that the run trained on are left out. The classes need not be those that it was trained on.
+    """
+    data, examples, unseen = run.held_out(data, split)
+    examples = [example for example, new in zip(examples, unseen, strict=True) if new]
+    labels, subclasses = [e.label for e in examples], [e.subclass for e in examples]
+    scores = retrieval_scores(descriptors(run, examples, probabilities), labels, subclasses)
+    return {**scores, "data": data.name, "split": split}
