@@ -1,12 +1,14 @@
 """The `mtut` command. Each subcommand is a thin call, and imports what it needs so that `--help` is quick."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+import typer.core
 
 from mtut import MtutError
 
@@ -17,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-MODEL_NAMES = "hmc, ngd, meshcnn, meshwalker, attwalk, meshnet, pdmeshnet or meshformer"
+MODEL_NAMES = "hmc, ngd, meshcnn, meshwalker, attwalk, meshnet, pdmeshnet, meshformer or mme"
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")]
 Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases, or a folder.")]
 Preset = Annotated[str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")]
@@ -44,11 +46,24 @@ def info(file: str, as_json: AsJson = False) -> None:
     print(json.dumps(facts) if as_json else "\n".join(lines))
 
 
-@app.command()
+class _Train(typer.core.TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Read `--experts a b` as `--experts a --experts b`."""
+        spread: list[str] = []
+        for word in args:
+            continues = spread[-2:-1] == ["--experts"] and not word.startswith("-") and word != "mme"
+            spread += ["--experts", word] if continues else [word]
+        return super().parse_args(ctx, spread)
+
+
+@app.command(cls=_Train)
 def train(
     model: Annotated[str, typer.Argument(help=f"{MODEL_NAMES}. The data decides the task.")],
     data: Data,
     out: Annotated[str, typer.Option(help="The folder to save the run in.")],
+    experts: Annotated[
+        list[str] | None, typer.Option(help="For mme: model names or saved runs. Default: our best three.")
+    ] = None,
     preset: Preset = None,
     seed: Annotated[int, typer.Option(help="Seeds the weights, and any split that is not official.")] = 0,
     epochs: Annotated[int | None, typer.Option(help="Default: the preset's.")] = None,
@@ -61,6 +76,11 @@ def train(
         from mtut import training
 
         changes: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
+        if experts:
+            if model != "mme":
+                raise MtutError(f"only mme takes --experts, not {model}")
+            # Commas separate experts too, unless they are part of a folder's name.
+            changes["experts"] = [e for w in experts for e in ([w] if os.path.exists(w) else w.split(",")) if e]
         run = training.train(
             model,
             data,
@@ -143,6 +163,7 @@ def reproduce(
 ) -> None:
     """Rerun published experiments, and write data/results/ID.json."""
     from mtut.training import reproduce as results
+    from mtut.training.tables import summary
 
     failed = False
     for name in results.chosen(ids):
@@ -154,7 +175,7 @@ def reproduce(
             print(f"mtut: {name} was not run: {error}", file=sys.stderr)
             failed = True
         else:
-            print(results.summary(name, preset))
+            print(summary(name, preset))
     raise typer.Exit(int(failed))
 
 

@@ -41,7 +41,16 @@ def ndcg(gains: np.ndarray, all_gains: np.ndarray) -> float:
 def retrieval_scores(
     descriptors: np.ndarray, labels: Sequence[object], subclasses: Sequence[str | None] | None = None
 ) -> dict[str, float]:
-    """{"map", "ndcg", "queries"}: means over each shape as a query among the others.
+    """{"map", "ndcg", "queries"}: the means of `retrieval_each`."""
+    scores = retrieval_each(descriptors, labels, subclasses)
+    mean_ap, mean_ndcg = scores.mean(axis=0).tolist()
+    return {"map": mean_ap, "ndcg": mean_ndcg, "queries": len(scores)}
+
+
+def retrieval_each(
+    descriptors: np.ndarray, labels: Sequence[object], subclasses: Sequence[str | None] | None = None
+) -> np.ndarray:
+    """(queries, 2) AP and NDCG for each shape as a query among the others.
 
     A result is relevant if it has the query's class. Its gain is then 3 for the same subclass, 2 if it has no
     subclass, and 1 for another. A shape that is alone in its class is no query.
@@ -55,8 +64,7 @@ def retrieval_scores(
         scores.append((average_precision(results > 0, int((gains > 0).sum())), ndcg(results, gains)))
     if not scores:
         raise MtutError("retrieval cannot be scored: no class has two meshes")
-    mean_ap, mean_ndcg = np.mean(scores, axis=0).tolist()
-    return {"map": mean_ap, "ndcg": mean_ndcg, "queries": len(scores)}
+    return np.array(scores)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

@@ -71,6 +71,10 @@ def load_dataset(source: str | Path, seed: int = 0) -> Dataset:
     entry = CATALOGUE[name]
     data = read_folder(fetch(name), seed, entry.part_names)
     data = replace(data, name=name, aligned=entry.aligned, fragile=entry.fragile)
+    if name == "cubes":  # each silhouette is engraved ten times, in files such as bat_50.obj to bat_59.obj
+        data = replace(
+            data, train=[replace(e, group=f"{e.label}/{int(e.path.stem.split('_')[-1]) // 10}") for e in data.train]
+        )
     if name == "shrec11-10":
         train, test = split(data.train + data.test, 0.5, seed)
         data = replace(data, train=train, test=test, drawn=True)

@@ -16,11 +16,15 @@ from mtut.progress import progress
 
 @dataclass(frozen=True)
 class Example:
-    """One mesh file, the name of its class and, if it has one, of its subclass."""
+    """One mesh file, the name of its class and, if it has one, of its subclass.
+
+    Meshes of one `group`, such as scans of one subject, are never split apart.
+    """
 
     path: Path
     label: str
     subclass: str | None = field(default=None, kw_only=True)
+    group: str | None = field(default=None, kw_only=True)
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -60,9 +64,9 @@ class Dataset:
 
 
 def split(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
-    """Hold out `share` of each class: at least one mesh, but never its last. Copies stay on one side."""
+    """Hold out `share` of each class: at least one mesh, but never its last. Copies and groups stay together."""
     copies: dict[int, list[Example]] = defaultdict(list)
-    for example, shape in zip(examples, _shapes([e.mesh for e in progress(examples, "reading meshes")]), strict=True):
+    for example, shape in zip(examples, _kin(examples), strict=True):
         copies[shape].append(example)
     by_class = defaultdict(list)
     for group in copies.values():
@@ -75,13 +79,15 @@ def split(examples: list[Example], share: float, seed: int) -> tuple[list[Exampl
     return [e for e in examples if e not in held], [e for e in examples if e in held]
 
 
-def _shapes(meshes: list[Mesh]) -> list[int]:
-    """A number for each mesh, shared by its copies in other formats, units, orientations or numberings."""
+def _kin(examples: list[Example]) -> list[int]:
+    """A number for each mesh, shared by its group and its copies in other formats, units, poses or numberings."""
     marks = []
-    for mesh in map(normalise, meshes):
+    for mesh in (normalise(example.mesh) for example in progress(examples, "reading meshes")):
         spread = np.linalg.norm(mesh.centres, axis=1)
         sizes = [mesh.areas @ mesh.areas, mesh.areas @ spread, mesh.areas @ spread**4]
         marks.append([len(mesh.vertices), len(mesh.faces), *np.log(np.add(sizes, 1e-12))])
     distinct, which = np.unique(np.reshape(marks, (-1, 5)), axis=0, return_inverse=True)
     alike = KDTree(distinct).query_pairs(1e-4, p=np.inf, output_type="ndarray")
-    return connected(len(distinct), *alike.T)[which].tolist()
+    first: dict[str, int] = {}
+    grouped = [(first.setdefault(e.group, at), at) for e, at in zip(examples, which, strict=True) if e.group]
+    return connected(len(distinct), *np.array([*alike, *grouped], int).reshape(-1, 2).T)[which].tolist()

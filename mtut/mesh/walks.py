@@ -31,7 +31,7 @@ def _walk(starts: np.ndarray, neighbours: np.ndarray, chance: np.ndarray, jump: 
     """Each step uses one uniform number of `chance`: below `jump` it picks a vertex, and above it a neighbour."""
     vertices, (count, length) = len(starts) - 1, chance.shape
     walks, path = np.empty((count, length), np.int64), np.empty(length, np.int64)
-    fresh, seen = np.empty(vertices, np.uint64), np.zeros(vertices, np.int64)
+    fresh, seen = np.empty(vertices, np.int64), np.zeros(vertices, np.int64)
     trip = 0  # a vertex counts as seen if it bears the present trip's number, so forgetting is free
     for walk in range(count):
         depth = here = 0
@@ -46,7 +46,7 @@ def _walk(starts: np.ndarray, neighbours: np.ndarray, chance: np.ndarray, jump: 
                     fresh[choices] = neighbours[at]
                     choices += seen[neighbours[at]] != trip
             if choices:
-                here, depth = np.int64(fresh[min(int(u * choices), choices - 1)]), depth + 1
+                here, depth = fresh[min(int(u * choices), choices - 1)], depth + 1
             elif depth > 1:
                 here, depth = path[depth - 2], depth - 1
             else:

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from dataclasses import asdict
 from pathlib import Path
 
 import safetensors.torch
@@ -10,7 +9,6 @@ import torch
 
 from mtut import MtutError
 from mtut.storage import write_bytes
-from mtut.training.recipes import Recipe
 from mtut.training.runs import CHECKPOINT, METRICS, RECORD, WEIGHTS, Run, tensors_of
 
 
@@ -40,8 +38,8 @@ def resume(folder: Path, run: Run, optimiser: torch.optim.Optimizer, overwrite: 
             for key in file.keys():  # noqa: SIM118
                 group, name = key.split("/", 1)
                 groups[group][name] = file.get_tensor(key).clone()
-        record["recipe"] = asdict(Recipe(**record["recipe"]))  # an option that it lacks was off
         wanted = json.loads(json.dumps(run.record))
+        record["recipe"] = {"schedule": None} | record["recipe"]  # the first release had no such option
         differing = [key for key in wanted if key not in ("history", "mtut") and wanted[key] != record.get(key)]
         obstacle = differing and f"an unfinished run with another {differing[0]}; repeat its command to resume it"
     except safetensors.SafetensorError:

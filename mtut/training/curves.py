@@ -6,7 +6,7 @@ from typing import Any
 
 from mtut.progress import in_notebook, progress
 
-History = list[dict[str, float]]
+History = list[dict[str, Any]]
 
 
 class Monitor:

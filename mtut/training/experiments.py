@@ -1,6 +1,6 @@
 """What `mtut reproduce` can run: each experiment's rows, beside the published figures."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mtut.training.presets import PLAIN_ADAM
@@ -22,6 +22,8 @@ class Row:
     aligned: bool | None = None
     seeds: tuple[int, ...] = (0, 1, 2)
     validation: float = 0.0  # if set, the row is scored on this share of the training set, not on the test set
+    held_out: float = 0.0  # a further share that the row's run never sees, for a gate to learn on
+    experts: tuple["Row", ...] = ()  # a mixture's
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Experiment:
     disturbed: bool = False  # also score rotated, rescaled and renumbered test meshes, and remeshed ones
     metric: str = "accuracy"  # the score that stands beside the published figure
     also: tuple[str, ...] = ()  # more scores for the table
+    compared: bool = False  # set each mixture beside its experts, their vote and average, and the oracle
 
 
 def _hmc_ladder() -> list[Row]:
@@ -109,14 +112,64 @@ def _experts(data: str, published: dict[str, float | None], **options: Any) -> l
 
 
 ON_SHREC = _experts("shrec11-10", {"meshwalker": 97.1, "meshcnn": 91.0, "pdmeshnet": 99.1, "attwalk": 99.7})
-ON_CUBES = _experts("cubes", {"meshwalker": 98.6, "meshcnn": 92.2, "pdmeshnet": 94.4}, seeds=(0,))
+ON_CUBES = _experts("cubes", {"meshwalker": 98.6, "meshcnn": 92.2, "pdmeshnet": 94.4}, seeds=(0,), held_out=0.12)
 ON_MODELNET = _experts(
     "ModelNet10_subset", dict.fromkeys(["meshwalker", "attwalk", "meshnet"]), aligned=True, seeds=(0,)
 )
 ON_HUMAN = _experts("human", {"meshcnn": 92.3, "pdmeshnet": 91.1, "meshformer": None}, segment=True, seeds=(0,))
 ON_VASES = _experts("coseg-vases", {"meshcnn": None, "pdmeshnet": 97.8, "meshformer": None}, segment=True, seeds=(0,))
 QUICKEST = Row("AttWalk, 56 epochs, no remeshed copies", "attwalk", "shrec11-10", {"epochs": 56, "copies": 0})
+# A small task with room to gain, and the paper's experts for furniture: half of the training meshes score the rest.
+HALF: dict[str, Any] = {"changes": {"epochs": 30}, "aligned": True, "seeds": (0,), "validation": 0.5}
+ON_HALF = _experts("ModelNet10_subset", dict.fromkeys(["meshwalker", "attwalk", "meshnet", "pdmeshnet"]), **HALF)
 BY_EDGES: dict[str, Any] = {"metric": "soft_edge", "also": ("by_face", "by_area")}
+BY_FACES: dict[str, Any] = {"metric": "by_face", "also": ("soft_edge",), "compared": True}
+
+
+def _mixture(label: str, experts: list[Row], published: float | None = None, **options: Any) -> Row:
+    """A mixture on its experts' data, splits and seeds."""
+    row = replace(experts[0], label=label, model="mme", changes={}, published=published, held_out=0.0)
+    return replace(row, experts=tuple(experts), **options)
+
+
+def _short(label: str, published: float | None, experts: list[Row] = ON_HALF[:3], runs: int = 3, **changes: Any) -> Row:
+    """A short run on the small task, under the paper's protocol. The paper's figures are on 3D-FUTURE."""
+    short = {"epochs": 2, "batch_size": 8, "imitation_meshes": 120, "signal": "training"}
+    return _mixture(label, experts, published, changes=short | changes, seeds=tuple(range(runs)))
+
+
+def _mme_ablations() -> list[Row]:
+    """Tables 5, 6, 7 and 10, and the two studies in the text of Section 5."""
+    fixed = {-1.0: 70.1, 0.0: 74.8, 0.01: 82.3, 0.1: 76.3, 0.5: 76.7, 1.0: 77.1}
+    gates = {"dense": 74.2, "convolution": 76.4, "meshnet": 80.0, "pdmeshnet": 81.7, "meshwalker": 83.8}
+    names = NAMES | {"dense": "two dense layers", "convolution": "a 3D convolution"}
+    return [
+        _short("MME: lambda from the agent, KL", 86.1),
+        *(_short(f"lambda = {value:g}", figure, balance=value) for value, figure in fixed.items()),
+        _short("lambda at random", None, balance="random"),
+        _short("lambda = -1, with no cap", None, runs=1, balance=-1.0, cap=False),
+        _short("cosine in place of KL", 84.0, divergence="cosine"),
+        _short("MSE in place of KL", 82.9, divergence="mse"),
+        _short("no pre-training", 83.4, imitation=0),
+        *(
+            _short(f"gate: {names[gate]}", figure, runs=1, gate=gate)
+            for gate, figure in (gates | {"attwalk": 84.6, "meshcnn": None}).items()
+        ),
+        _short("2 experts: AttWalk, MeshNet", 85.9, ON_HALF[1:3]),
+        _short("4 experts: PD-MeshNet too", None, ON_HALF),
+        *(
+            _short(f"3 x {row.label}", figure, [row] * 3)
+            for row, figure in zip(ON_HALF, (82.9, 83.3, 75.6), strict=False)
+        ),
+        _short("gate and reward on augmented meshes", None, signal="augmented"),
+        _short(
+            "gate and reward on held-out meshes",
+            None,
+            [replace(row, held_out=0.2) for row in ON_HALF[:3]],
+            signal="held-out",
+        ),
+    ]
+
 
 EXPERIMENTS = {
     "hmc-shrec11": Experiment("HMC on SHREC11, 16/4", [Row("HMC", "hmc", "shrec11", published=99.17)], disturbed=True),
@@ -145,10 +198,33 @@ EXPERIMENTS = {
     "experts-shrec11-10": Experiment(
         "The experts on SHREC11, 10/10", [*ON_SHREC, QUICKEST], disturbed=True, also=("map", "remeshed_accuracy")
     ),
-    "experts-cubes": Experiment("The experts on Cube Engraving", ON_CUBES),
+    "experts-cubes": Experiment(
+        "The experts on Cube Engraving, with 2 of each class's 17 training silhouettes held out", ON_CUBES
+    ),
     "experts-modelnet10-subset": Experiment(
         "The experts on a subset of ModelNet10, 675/594", ON_MODELNET, also=RETRIEVAL
     ),
     "experts-human": Experiment("The experts on Human Body, by soft edge accuracy", ON_HUMAN, **BY_EDGES),
     "experts-coseg-vases": Experiment("The experts on COSEG vases, by soft edge accuracy", ON_VASES, **BY_EDGES),
+    "mme-shrec11-10": Experiment(
+        "MME on SHREC11, 10/10",
+        [
+            _mixture("the paper's three", ON_SHREC[:3], 100.0),
+            _mixture("our best three", [ON_SHREC[i] for i in (3, 2, 0)]),
+        ],
+        compared=True,
+    ),
+    "mme-cubes": Experiment("MME on Cube Engraving", [_mixture("the paper's three", ON_CUBES, 100.0)], compared=True),
+    "mme-modelnet10-subset": Experiment(
+        "MME on a subset of ModelNet10, 675/594",
+        [_mixture("the paper's three", ON_MODELNET)],
+        also=("map", "ndcg"),
+        compared=True,
+    ),
+    "mme-human": Experiment("MME on Human Body, by face", [_mixture("the paper's three", ON_HUMAN, 94.5)], **BY_FACES),
+    "mme-coseg-vases": Experiment("MME on COSEG vases, by face", [_mixture("the paper's three", ON_VASES)], **BY_FACES),
+    "mme-ablation": Experiment(
+        "MME's ablations, in short runs on half of the ModelNet10 subset's training meshes", _mme_ablations()
+    ),
+    "mme-ablation-experts": Experiment("The experts of those ablations, each alone", ON_HALF),
 }

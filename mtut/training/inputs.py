@@ -1,5 +1,6 @@
 """From meshes to batches: normalise, prepare once (through the disk cache), sample and collate."""
 
+import functools
 import json
 import time
 from collections.abc import Sequence
@@ -32,10 +33,10 @@ WORTH_WORKERS = 20  # seconds of work left: less does not pay for starting proce
 def prepare(model: Model, sources: Sequence[Source], copy: int = 0) -> list[Data]:
     """The model's inputs for meshes, files or examples, whatever their units, position, size and defects.
 
-    Examples go through the disk cache, if the model declares its `preparation`. Long work is spread over the cores.
+    Examples go through the disk cache. Long work is spread over the cores.
     `copy` asks for a remeshed training copy.
     """
-    cached = model.preparation() is not None and any(isinstance(source, Example) for source in sources)
+    cached = any(isinstance(source, Example) for source in sources)
     cache, times = Cache(model) if cached else None, []
     prepared: list[Data] = []
     with progress(None, "preparing meshes", total=len(sources)) as bar:
@@ -82,23 +83,33 @@ def _probe_mesh() -> Mesh:
     return repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8]))
 
 
+@functools.cache
+def _remeshed_probe(task: Task) -> str:
+    return working_mesh(_probe_mesh(), task, copy=1)[0].digest
+
+
 class Cache:
     """One safetensors file a mesh, named by the mesh's hash, in a folder named by the preparation's.
 
-    Remeshing is kept apart in the same way, so that all models share it.
+    Remeshing is kept apart in the same way, so that all models share it. It is all that is kept for a model that
+    declares no `preparation`.
     """
 
     def __init__(self, model: Model) -> None:
-        example, key = probe(model), [__version__, asdict(model.task) | {"classes": 0}]
-        self.kind, root = type(example), config.data_folder() / "cache"
-        inputs = digest([*key, model.preparation(), digest(_to_bytes(example))])
-        self.folder = root / f"{type(model).__name__.lower()}-{inputs}"
-        self.remeshed = root / f"remeshed-{digest([*key, working_mesh(_probe_mesh(), model.task, 1)[0].digest])}"
+        root, key = config.data_folder() / "cache", [__version__, asdict(model.task) | {"classes": 0}]
+        self.remeshed = root / f"remeshed-{digest([*key, _remeshed_probe(model.task)])}"
+        self.folder = None
+        if model.preparation() is not None:
+            self.kind = type(example := probe(model))
+            inputs = digest([*key, model.preparation(), digest(_to_bytes(example))])
+            self.folder = root / f"{type(model).__name__.lower()}-{inputs}"
 
     def prepared(self, model: Model, mesh: Mesh, copy: int) -> Data:
         name = f"{mesh.digest}-{copy}.safetensors"
-        if (data := _read(self.folder / name, self.kind)) is None:
-            _write(self.folder / name, data := _prepare(model, self._working(mesh, model.task, copy, name)))
+        if not self.folder or (data := _read(self.folder / name, self.kind)) is None:
+            data = _prepare(model, self._working(mesh, model.task, copy, name))
+            if self.folder:
+                _write(self.folder / name, data)
         return data
 
     def _working(self, mesh: Mesh, task: Task, copy: int, name: str) -> Working:

@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch_geometric.data import Data
 from mtut import MtutError, __version__, config
 from mtut.batches import collate
 from mtut.datasets import Dataset, load_dataset
-from mtut.model import Model
+from mtut.model import Model, Task
 from mtut.training.checkpoint import refuse_to_overwrite, resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
@@ -24,6 +25,7 @@ from mtut.training.working import task_of
 
 CALIBRATION_MESHES = 256
 MOST_COPIES = 250  # a large training set gets fewer remeshed copies of each mesh, but at least one
+T = TypeVar("T")
 
 
 def train(
@@ -43,7 +45,7 @@ def train(
     """Train a model, and score its last epoch on the test split.
 
     Args:
-        model: A name from `MODELS`, or a subclass of `Model`.
+        model: A name from `MODELS`, or a subclass of `Model`. "mme" calls `train_mixture`, with `experts=[...]`.
         data: A data set, its name, or a folder.
         out: Where to save the run. Repeating an interrupted call resumes it; a finished run is kept, unless
             `overwrite` is set.
@@ -53,20 +55,16 @@ def train(
         curves: Whether a notebook shows live curves.
         changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
+    if model == "mme":
+        from mtut.training.mixing import train_mixture  # which trains its experts with this function
+
+        options: dict[str, Any] = {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
+        options |= {"overwrite": overwrite, "device": device, "curves": curves}
+        return train_mixture(changes.pop("experts", None), data, out, **options, **changes)
     kind, place = model_class(model), choose_device(device)
     recipe_for(model, preset, not kind.classifies, **changes)  # a mistyped option should not wait for a download
-    if not 0 <= seed < 2**32:
-        raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
-    seed = int(seed)
-    folder = None if out is None else Path(out).expanduser()
-    if folder and not overwrite:
-        refuse_to_overwrite(folder)
-    data = data if isinstance(data, Dataset) else load_dataset(data, seed)
-    data = data.with_validation(validation, seed) if validation else data
-    _check_classes(data)
+    data, folder = begin(data, out, seed, validation, overwrite)
     recipe = recipe_for(model, preset, data.segment, **changes)
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
 
     torch.manual_seed(seed)
     task = task_of(data, recipe.faces, aligned)
@@ -74,15 +72,40 @@ def train(
     # All splits are prepared first, so that a bad test file stops the run before it trains.
     seen = {example.mesh.digest for example in data.train}
     unseen = ([e for e in part if e.mesh.digest not in seen] for part in (data.validation, data.test))
-    held_out, to_test = (labelled(network, part, data.classes) for part in unseen)
-    copies = 0 if data.fragile else min(recipe.copies, math.ceil(MOST_COPIES / len(data.train)))
-    training = [labelled(network, data.train, data.classes, copy) for copy in range(1 + copies)]
-    record = {
+    held_out, _ = (labelled(network, part, data.classes) for part in unseen)
+    training = [
+        labelled(network, data.train, data.classes, copy) for copy in range(1 + copies_for(data, recipe.copies))
+    ]
+    run = Run(network, new_record(model_name(kind), preset, seed, recipe, task, data))
+    with cpu_threads(recipe.threads):
+        _fit(run, recipe, training, held_out, folder, overwrite, curves)
+    return finish(run, data, folder)
+
+
+def begin(
+    data: Dataset | str | Path, out: str | Path | None, seed: int, validation: float, overwrite: bool
+) -> tuple[Dataset, Path | None]:
+    """The data set and the run's folder, once both have passed their checks."""
+    if not 0 <= seed < 2**32:
+        raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
+    folder = None if out is None else Path(out).expanduser()
+    if folder and not overwrite:
+        refuse_to_overwrite(folder)
+    data = data if isinstance(data, Dataset) else load_dataset(data, int(seed))
+    data = data.with_validation(validation, int(seed)) if validation else data
+    _check_classes(data)
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    return data, folder
+
+
+def new_record(model: str, preset: str | None, seed: int, recipe: Recipe, task: Task, data: Dataset) -> dict[str, Any]:
+    return {
         "format": FORMAT,
         "mtut": __version__,
-        "model": model_name(kind),
+        "model": model,
         "preset": config.preset(preset),
-        "seed": seed,
+        "seed": int(seed),
         "recipe": asdict(recipe),
         "task": asdict(task),
         "data": data.name,
@@ -90,15 +113,30 @@ def train(
         "split": {name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")},
         "history": [],
     }
-    run = Run(network, record)
-    with cpu_threads(recipe.threads):
-        _fit(run, recipe, training, held_out, folder, overwrite, curves)
-    if to_test:
+
+
+def finish(run: Run, data: Dataset, folder: Path | None) -> Run:
+    """Score the run, if there is a test mesh that it has not seen, and save it."""
+    if set(run.record["split"]["test"]) - set(run.record["split"]["train"]):
         run.metrics = run.evaluate(data)
     if folder:
         run.save(folder)
         (folder / CHECKPOINT).unlink()
     return run
+
+
+def copies_for(data: Dataset, wanted: int) -> int:
+    return 0 if data.fragile else min(wanted, math.ceil(MOST_COPIES / len(data.train)))
+
+
+def draw(versions: Sequence[Sequence[T]], chosen: np.ndarray, rng: np.random.Generator) -> list[T]:
+    """A version of each chosen mesh. Half of the visits, on average, go to the mesh as it is."""
+    return [versions[rng.integers(1, len(versions)) * rng.integers(2) if versions[1:] else 0][i] for i in chosen]
+
+
+def validation_accuracy(run: Run, held_out: Sequence[Data]) -> float:
+    each = zip(run.infer_each(held_out, refine=False, voting=False), held_out, strict=True)
+    return sum(float(_right(*pair)) for pair in each) / len(held_out)
 
 
 @torch.enable_grad()
@@ -113,8 +151,7 @@ def _fit(
 ) -> None:
     """`versions` holds the training set as it is, and then each remeshed copy of it."""
     model, seed, training = run.model.train(), run.record["seed"], versions[0]
-    batches = math.ceil(len(training) / recipe.batch_size)
-    epochs = max(recipe.epochs, math.ceil(recipe.min_steps / batches))
+    batches, epochs = recipe.length(len(training))
     rng = np.random.default_rng(seed)
     model.calibrate(collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng))
     optimiser = torch.optim.AdamW(
@@ -137,9 +174,7 @@ def _fit(
             totals = []
             for step, chosen in enumerate(np.array_split(rng.permutation(len(training)), batches)):
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
-                # Half of the visits, on average, go to the mesh as it is.
-                drawn = [rng.integers(1, len(versions)) * rng.integers(2) if versions[1:] else 0 for _ in chosen]
-                batch = collate(model, [versions[v][i] for v, i in zip(drawn, chosen, strict=True)], rng)
+                batch = collate(model, draw(versions, chosen, rng), rng)
                 logits = model(batch)
                 loss = model.loss(logits, batch, recipe.smoothing)
                 optimiser.zero_grad()
@@ -154,8 +189,7 @@ def _fit(
                 raise MtutError(f"the loss became {mean_loss} in epoch {epoch + 1}: try a lower rate")
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
             if held_out:
-                logits_of_each = zip(run.infer_each(held_out, refine=False, voting=False), held_out, strict=True)
-                scores["validation"] = sum(float(_right(*pair)) for pair in logits_of_each) / len(held_out)
+                scores["validation"] = validation_accuracy(run, held_out)
             run.history.append(scores)
             if folder:
                 save_checkpoint(folder, run, optimiser)

@@ -80,7 +80,7 @@ CLASSIFYING["attwalk", "paper"] = _options(PAPER_WALKS, min_steps=100_000, batch
 
 CLASSIFYING["meshnet", "smoke"] = _options(SMOKE, width=8, dropout=0.0)
 CLASSIFYING["meshnet", "laptop"] = _options(
-    LAPTOP, epochs=20, min_steps=2000, batch_size=16, rate=5e-3, width=16, dropout=0.2
+    LAPTOP, epochs=20, min_steps=8000, batch_size=4, rate=5e-3, width=12, seen=0.2, dropout=0.0
 )
 CLASSIFYING["meshnet", "paper"] = _options(
     PAPER, epochs=250, batch_size=128, rate=6e-4, weight_decay=5e-4, schedule="cosine", faces=(500, 500)
@@ -94,3 +94,23 @@ SEGMENTING["meshformer", "laptop"] = _options(
     LAPTOP_PARTS, NARROW_FORMER, epochs=30, batch_size=4, width=48, heads=3, blocks=2
 )
 SEGMENTING["meshformer", "paper"] = _options(PAPER, epochs=1000, batch_size=1, rate=2e-4, schedule="stairs")
+
+# MME. The paper gives the gate's depth, its walks and the epochs, but no width, optimiser or batch size.
+BEST_THREE = {False: ("attwalk", "pdmeshnet", "meshwalker"), True: ("ngd", "meshformer", "meshcnn")}  # by `segment`
+GATE: dict[str, Options] = {
+    "smoke": _options(width=16, layers=1, heads=1, hidden=16, walks=2, test_walks=4, features="invariant"),
+    "laptop": _options(width=32, layers=1, heads=2, hidden=64, features="invariant"),
+    "paper": {},
+}
+MIXING: dict[str, Options] = {
+    "smoke": _options(epochs=2, batch_size=8, rate=1e-3, imitation=1),
+    "laptop": _options(epochs=1, min_steps=150, batch_size=16, rate=3e-4, imitation=5),
+    "paper": _options(
+        PAPER, epochs=15, batch_size=16, rate=1e-4, gate_rate=1e-4, imitation_rate=1e-4, clip=1.0, imitation_meshes=None
+    ),
+}
+MIXING_PARTS: dict[str, Options] = {
+    "smoke": _options(reward="edge"),
+    "laptop": _options(reward="edge", batch_size=4, imitation=3, imitation_meshes=150),
+    "paper": _options(reward="edge"),
+}

@@ -1,8 +1,9 @@
 """The models by name, and the recipe that trains one."""
 
 import inspect
+import math
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -47,6 +48,11 @@ class Recipe:
     settings: dict[str, Any] = field(default_factory=dict)
     schedule: str | None = None  # one of `SCHEDULES`, in place of one cycle or a constant rate
 
+    def length(self, meshes: int) -> tuple[int, int]:
+        """The batches in an epoch, and the epochs."""
+        batches = math.ceil(meshes / self.batch_size)
+        return batches, max(self.epochs, math.ceil(self.min_steps / batches))
+
     def rate_at(self, step: int, batches: int, epochs: int) -> float:
         """The learning rate after `step` updates, in a run of `epochs` of `batches` each."""
         if self.schedule:
@@ -54,9 +60,12 @@ class Recipe:
         return self.rate * (one_cycle((step + 0.5) / (epochs * batches)) if self.one_cycle else 1)
 
 
+R = TypeVar("R", bound=Recipe)
+
+
 def model_class(model: str | type[Model]) -> type[Model]:
     if isinstance(model, str) and model not in MODELS:
-        raise MtutError(f"unknown model {model!r}: choose from {', '.join(MODELS)}")
+        raise MtutError(f"unknown model {model!r}: choose from {', '.join(MODELS)}, mme")
     return MODELS[model] if isinstance(model, str) else model
 
 
@@ -76,9 +85,14 @@ def recipe_for(model: str | type[Model], preset: str | None = None, segment: boo
     chosen = CLASSIFYING.get((name, preset), {}) if name else OWN_MODEL[preset]
     if segment:
         chosen = chosen | TO_SEGMENT | SEGMENTING.get((name, preset), {})
-    arguments = list(inspect.signature(kind).parameters.values())[1:]  # all but the task
+    return changed(Recipe, kind, chosen, changes)
+
+
+def changed(form: type[R], model: type[Model], chosen: dict[str, Any], changes: dict[str, Any]) -> R:
+    """A recipe of this `form`, from a preset's `chosen` options and a user's `changes`, which are checked."""
+    arguments = list(inspect.signature(model).parameters.values())[1:]  # all but the task
     settings = {a.name: chosen.get(a.name, a.default) for a in arguments if a.default is not a.empty}
-    options = [option.name for option in fields(Recipe) if option.name != "settings"]
+    options = [option.name for option in fields(form) if option.name != "settings"]
     if unknown := changes.keys() - {*options, *(argument.name for argument in arguments)}:
         raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*options, *settings])}")
     changes = {key: value.item() if isinstance(value, np.generic) else value for key, value in changes.items()}
@@ -87,7 +101,7 @@ def recipe_for(model: str | type[Model], preset: str | None = None, segment: boo
     if "epochs" in changes:
         changes = {"min_steps": 0} | changes
     settings |= {key: value for key, value in changes.items() if key not in options}
-    recipe = Recipe(**{key: value for key, value in (chosen | changes).items() if key in options}, settings=settings)
+    recipe = form(**{key: value for key, value in (chosen | changes).items() if key in options}, settings=settings)
     for option in ("epochs", "batch_size", "rate"):
         if not getattr(recipe, option) > 0:
             raise MtutError(f"{option} must be above 0, not {getattr(recipe, option)}")

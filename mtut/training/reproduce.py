@@ -14,17 +14,21 @@ import numpy as np
 import torch
 
 from mtut import MtutError, config
+from mtut.batches import FACE_MAPS
 from mtut.datasets import NAMES, Dataset, load_dataset
 from mtut.mesh import Mesh, random_rotation
 from mtut.mesh.remesh import remesh
 from mtut.model import Task
 from mtut.storage import digest, write_json
+from mtut.training.comparison import compare, experts_of, gate_weights
 from mtut.training.device import choose_device
 from mtut.training.experiments import EXPERIMENTS, Experiment, Row
 from mtut.training.inputs import probe
 from mtut.training.loop import train
-from mtut.training.recipes import MODELS, recipe_for
-from mtut.training.runs import Run
+from mtut.training.mixing import train_mixture
+from mtut.training.mixtures import mixture_recipe
+from mtut.training.recipes import MODELS, Recipe, recipe_for
+from mtut.training.runs import RECORD, Run, load_run
 from mtut.training.search import score_retrieval
 
 
@@ -50,12 +54,23 @@ def stored(name: str, preset: str | None = None) -> dict[str, Any] | None:
 
 def fingerprint(row: Row, preset: str | None) -> str:
     """A hash of the row's recipe, and of what its preprocessing makes of a fixed mesh, to three digits."""
-    recipe = recipe_for(row.model, preset, row.segment, **row.changes)
-    inputs = probe(MODELS[row.model](Task(2, segment=not MODELS[row.model].classifies), **recipe.settings))
-    sizes = {name: f"{x.abs().mean():.3g}" for name, x in inputs if torch.is_tensor(x) and x.is_floating_point()}
+    recipe = recipe_of(row, preset)
     # Options that are off are left out, so that adding one makes no result stale.
     options = {name: value for name, value in (asdict(recipe) | {"settings": 0} | recipe.settings).items() if value}
-    return digest([row.model, row.data, row.aligned, row.seeds, row.validation, options, sizes])
+    options |= {"held_out": row.held_out} if row.held_out else {}
+    if row.experts:
+        inputs: Any = [fingerprint(expert, preset) for expert in row.experts]
+    else:
+        data = probe(MODELS[row.model](Task(2, segment=row.segment), **recipe.settings))
+        floats = {name: x for name, x in data if torch.is_tensor(x) and x.is_floating_point() and name not in FACE_MAPS}
+        inputs = {name: f"{x.abs().mean():.3g}" for name, x in floats.items()}
+    return digest([row.model, row.data, row.aligned, row.seeds, row.validation, options, inputs])
+
+
+def recipe_of(row: Row, preset: str | None) -> Recipe:
+    if row.experts:
+        return mixture_recipe(preset, row.segment, **row.changes)
+    return recipe_for(row.model, preset, row.segment, **row.changes)
 
 
 def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
@@ -73,7 +88,7 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
                 "published_percent": row.published,
                 "accuracy": statistics.mean(accuracies),
                 "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
-                "recipe": asdict(recipe_for(row.model, preset, row.segment, **row.changes)),
+                "recipe": asdict(recipe_of(row, preset)),
                 "fingerprint": mark,
                 "runs": runs,
             }
@@ -82,33 +97,6 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
     write_json(result_path(name, preset), result)
     shutil.rmtree(work)
     return result
-
-
-def summary(name: str, preset: str | None = None) -> str:
-    """An experiment's stored figures as a Markdown table. STALE marks a recipe or preprocessing that has changed."""
-    found = {row["label"]: row for row in (stored(name, preset) or {"rows": []})["rows"]}
-    also = EXPERIMENTS[name].also
-    table = [["", "ours (%)", "published", *also, "split", "meshes", "seeds", "s a run"]]
-    for row in EXPERIMENTS[name].rows:
-        if not (result := found.get(row.label)):
-            table.append([row.label, "not run", str(row.published or ""), *[""] * (4 + len(also))])
-            continue
-        runs, figure = result["runs"], f"{100 * result['accuracy']:.2f}"
-        figure += "" if result["std"] is None else f" ± {100 * result['std']:.2f}"
-        figure += " STALE" * (result["fingerprint"] != fingerprint(row, preset))
-        seconds = round(statistics.mean(run["seconds"] for run in runs))
-        others = (f"{100 * statistics.mean(run[key] for run in runs):.2f}" for key in also)
-        facts = row.published or "", *others, runs[0]["split"], runs[0]["meshes"], len(runs), seconds
-        table.append([row.label, figure, *map(str, facts)])
-    if len({row.data for row in EXPERIMENTS[name].rows}) > 1 and all(
-        row.label in found for row in EXPERIMENTS[name].rows
-    ):
-        means = (statistics.mean(row[key] for row in found.values()) for key in ("accuracy", "published_percent"))
-        table.append(["mean", f"{100 * next(means):.2f}", f"{next(means):.2f}", "", "", "", ""])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in table]
-    return "\n".join([f"`{name}`: {EXPERIMENTS[name].title} ({config.preset(preset)})", "", *lines, ""])
 
 
 def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
@@ -133,22 +121,54 @@ def folder_of(row: Row, seed: int, preset: str | None = None) -> Path:
     return config.data_folder() / "runs" / f"{row.model}-{row.data}-{seed}-{fingerprint(row, preset)[:8]}"
 
 
-def _train(row: Row, data: Dataset, seed: int, preset: str) -> Run:
+def run_of(row: Row, seed: int, preset: str | None = None) -> Run:
+    """The row's kept run, which is trained first if there is none."""
+    if (folder_of(row, seed, preset) / RECORD).exists():
+        return load_run(folder_of(row, seed, preset))
+    return _train(row, data_of(row, seed), seed, preset)
+
+
+def _split_seed(row: Row, seed: int) -> int:
+    """Where the experts have one seed, every seed of their mixture shares them and their split."""
+    return seed if not row.experts or seed in row.experts[0].seeds else row.experts[0].seeds[0]
+
+
+def _train(row: Row, data: Dataset, seed: int, preset: str | None) -> Run:
+    data = data.with_validation(row.held_out, seed) if row.held_out else data
     options: dict[str, Any] = {"preset": preset, "seed": seed, "aligned": row.aligned, "overwrite": True}
-    return train(row.model, data, folder_of(row, seed, preset), curves=False, **options, **row.changes)
+    if row.experts:
+        options["experts"] = [run_of(expert, _split_seed(row, seed), preset) for expert in row.experts]
+    unwatched = replace(data, validation=[])  # scored once at the end, and never shown to a gate
+    return train(row.model, unwatched, folder_of(row, seed, preset), curves=False, **options, **row.changes)
+
+
+def _comparison(row: Row, run: Run, experts: list[Run], data: Dataset, split: str, preset: str) -> dict[str, Any]:
+    """A mixture of one expert has no choice to make, so it is that expert trained on alone, on the same schedule."""
+    control: dict[str, Any] = {"gate": "dense", "imitation": 0, "balance": 0.0, "signal": "training", "curves": False}
+    bare, seed = replace(data, validation=[], test=[]), run.record["seed"]
+    alone = [train_mixture([expert], bare, preset=preset, seed=seed, **row.changes | control) for expert in experts]
+    return compare(run, experts, data, split, [experts_of(single)[0] for single in alone])
 
 
 def _scores(experiment: Experiment, row: Row, seed: int, preset: str, kept: Path) -> dict[str, Any]:
     """One seed's scores, which are `kept` in a file until the whole experiment is done."""
     if not kept.exists():
-        started, data = time.perf_counter(), data_of(row, seed)
+        experts = [run_of(expert, _split_seed(row, seed), preset) for expert in row.experts]  # off the clock
+        started, data = time.perf_counter(), data_of(row, _split_seed(row, seed))
         run = _train(row, data, seed, preset)
         scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
         # A resumed run's clock has missed its earlier epochs.
         seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
         scores |= {"epochs": len(run.history), "seconds": round(seconds, 1)}
         split = str(scores["split"])
-        if data.segment:
+        if experts:
+            steps = [step for epoch in run.history for step in epoch["steps"]]
+            choices = gate_weights(run, getattr(data, split)).argmax(axis=1)
+            scores["chosen"] = np.bincount(choices, minlength=len(experts)).tolist()
+            scores["mean_lambda"] = statistics.mean(step["lambda"] for step in steps)
+            if experiment.compared:
+                scores["comparison"] = _comparison(row, run, experts, data, split, preset)
+        elif data.segment:
             scores["accuracy_unrefined"] = run.evaluate(data, split, refine=False)["accuracy"]
         for suffix in ("", "_probabilities"):
             if "map" + suffix in experiment.also:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import safetensors.torch
@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from mtut import MtutError
 from mtut.batches import voted_logits
 from mtut.datasets import NAMES, Dataset, Example, load_dataset
+from mtut.datasets.parts import PartsExample
 from mtut.mesh import Mesh
 from mtut.mesh.files import blaming
 from mtut.model import Model, Task
@@ -23,6 +24,7 @@ from mtut.storage import digest, write_bytes, write_json
 from mtut.training.device import choose_device, cpu_threads
 from mtut.training.inputs import Source, prepare
 from mtut.training.metrics import part_scores, summarise_classes, summarise_parts
+from mtut.training.mixtures import assemble, build_gate
 from mtut.training.recipes import MODELS
 
 FORMAT = 1
@@ -52,8 +54,8 @@ class Run:
         return self.record["classes"]
 
     @property
-    def history(self) -> list[dict[str, float]]:
-        """Loss, accuracy and seconds for each epoch."""
+    def history(self) -> list[dict[str, Any]]:
+        """Loss, accuracy and seconds for each epoch; for a mixture, its `steps` too."""
         return self.record["history"]
 
     def logits(self, sources: Sequence[Source], refine: bool = True) -> Tensor:
@@ -120,7 +122,7 @@ class Run:
         logits = self.infer_each(prepared, refine)
         if data.segment:  # parts are matched by name: the data's come first, in its order
             order = [self.classes.index(name) for name in dict.fromkeys(data.classes + self.classes)]
-            each = zip(logits, prepared, examples, strict=True)
+            each = zip(logits, prepared, cast(list[PartsExample], examples), strict=True)
             scores = [part_scores(x[d.working_face][:, order].softmax(dim=1).numpy(), e.truth) for x, d, e in each]
             metrics = summarise_parts(scores, unseen)
         else:
@@ -147,8 +149,13 @@ class Run:
         write_json(folder / RECORD, self.record | {"weights": digest(weights)})
 
 
-def load_run(source: str | Path, model: type[Model] | None = None, device: str | None = None) -> Run:
-    """Open a run's folder, or shipped weights by name. `model` is the class, if it is a reader's own."""
+def load_run(
+    source: str | Path, model: type[Model] | Sequence[type[Model]] | None = None, device: str | None = None
+) -> Run:
+    """Open a run's folder, or shipped weights by name. `model` is the class, if it is a reader's own.
+
+    A mixture with experts of a reader's own takes their class, or a list of them.
+    """
     shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{RECORD}"))
     folder, place = Path(source).expanduser(), choose_device(device)
     if source in shipped and not folder.is_dir():
@@ -164,14 +171,23 @@ def load_run(source: str | Path, model: type[Model] | None = None, device: str |
                 raise MtutError(f"saved in format {record['format']}, but this mtut reads {FORMAT}: upgrade it")
             if digest(weights := (folder / WEIGHTS).read_bytes()) != record["weights"]:
                 raise MtutError(f"{WEIGHTS} is damaged, or belongs to another run")
-            if not (kind := model or MODELS.get(record["model"])):
-                raise MtutError(f"open this run in Python with `load_run(folder, model={record['model']})`")
-            network = kind(Task(**record["task"]), **record["recipe"]["settings"])
+            network = _build(record, [model] if isinstance(model, type) else model or [])
             network.load_state_dict(safetensors.torch.load(weights))
             metrics = json.loads((folder / METRICS).read_bytes()) if (folder / METRICS).exists() else None
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:
             raise MtutError(f"the run's files are damaged, or do not fit the model ({error!r})") from error
     return Run(network.to(place).eval(), record, metrics)
+
+
+def _build(record: dict[str, Any], own: Sequence[type[Model]]) -> Model:
+    """The record's network, with new weights."""
+    task, name = Task(**record["task"]), record["model"]
+    if name == "mme":
+        parts = [(record | expert, [k for k in own if k.__name__ == expert["model"]]) for expert in record["experts"]]
+        return assemble(record, build_gate(task, record["recipe"], len(parts)), [_build(*part) for part in parts])
+    if not (kind := own[0] if own else MODELS.get(name)):
+        raise MtutError(f"open this run in Python with `load_run(folder, model={name})`")
+    return kind(task, **record["recipe"]["settings"])
 
 
 def tensors_of(model: Model) -> dict[str, Tensor]:

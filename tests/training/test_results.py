@@ -8,13 +8,14 @@ from mtut import config
 from mtut.mesh import shapes
 from mtut.training import load_run, reproduce
 from mtut.training.experiments import EXPERIMENTS, Experiment, Row
+from mtut.training.tables import summary
 
 
 def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeypatch):
     row = Row("tiny", "hmc", "toy", {"epochs": 1}, published=50.0, seeds=(0, 1))
     monkeypatch.setitem(EXPERIMENTS, "tiny", Experiment("A tiny run", [row], disturbed=True))
     monkeypatch.setattr(config, "checkout_data", lambda: tmp_path)
-    assert "not run" in reproduce.summary("tiny")
+    assert "not run" in summary("tiny")
 
     seeds, train = [], reproduce.train
 
@@ -31,9 +32,9 @@ def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeyp
     assert seeds == [0, 1, 1]
     assert result["accuracy"] == sum(run["correct"] for run in result["runs"]) / 48
     assert [path.name for path in (tmp_path / "results").iterdir()] == ["tiny.smoke.json"]
-    assert "STALE" not in reproduce.summary("tiny")
+    assert "STALE" not in summary("tiny")
     monkeypatch.setitem(EXPERIMENTS, "tiny", Experiment("A tiny run", [replace(row, changes={"epochs": 2})]))
-    assert "STALE" in reproduce.summary("tiny")
+    assert "STALE" in summary("tiny")
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -42,7 +43,7 @@ def test_the_docs_hold_the_stored_figures(name):
         return " ".join(word for word in text.split() if word != "STALE" and word.strip("-"))
 
     page = Path(__file__).parents[2] / "docs/results.md"
-    assert words(reproduce.summary(name, "laptop")) in words(page.read_text(encoding="utf-8"))
+    assert words(summary(name, "laptop")) in words(page.read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize(("name", "least"), [("hmc-shrec11", 0.99), ("ngd-coseg-vases", 0.95)])

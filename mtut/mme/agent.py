@@ -1,0 +1,52 @@
+"""What sets lambda at each step: the soft actor-critic agent (Section 3.2), or a rule to compare it with."""
+
+from collections.abc import Callable
+from typing import SupportsFloat
+
+import gymnasium
+import numpy as np
+from stable_baselines3 import SAC
+from stable_baselines3.common.logger import Logger
+
+
+class Advantage(gymnasium.RewardWrapper):
+    """Take the recent mean off each reward. Else the critics spend a short run learning its level, and the policy
+    follows their errors.
+    """
+
+    mean: float | None = None
+
+    def reward(self, reward: SupportsFloat) -> float:
+        before = float(reward) if self.mean is None else self.mean
+        self.mean = 0.9 * before + 0.1 * float(reward)
+        return float(reward) - before
+
+
+def sac(environment: gymnasium.Env, steps: int, seed: int) -> SAC:
+    """An agent for a run of a few hundred `steps`. With the library's defaults it would hardly have begun by then."""
+    agent = SAC(
+        "MlpPolicy",
+        Advantage(environment),
+        learning_rate=3e-3,
+        buffer_size=steps,
+        learning_starts=min(16, steps // 4),  # lambda is random until then
+        batch_size=64,
+        gradient_steps=2,
+        gamma=0.8,
+        tau=0.05,
+        ent_coef=0.05,  # fixed, near the noise of a batch's reward: with less, the policy chases that noise
+        policy_kwargs={"net_arch": [32, 32]},
+        seed=seed,
+        device="cpu",
+    )
+    agent.set_logger(Logger(None, []))
+    return agent
+
+
+def driver(balance: str | float, environment: gymnasium.Env, steps: int, seed: int) -> Callable[[], object]:
+    """A function that takes the next step, with lambda set by "sac", drawn at "random", or fixed at a number."""
+    if balance == "sac":
+        agent = sac(environment, steps, seed)
+        return lambda: agent.learn(1, reset_num_timesteps=False)
+    rng = np.random.default_rng(seed)
+    return lambda: environment.step(np.array([rng.uniform(-1, 1) if balance == "random" else balance]))

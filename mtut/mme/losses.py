@@ -1,0 +1,55 @@
+"""MME's losses (Eqs. 1 to 3). Each gives one value a row: a mesh or, to segment, a face.
+
+`log_v` (J, rows, C) holds the logarithms of the J experts' probabilities V_j.
+"""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor
+
+FLOOR = 1e-4  # of a probability inside a logarithm
+STILL_AGREE = 0.6
+
+
+def kl(log_p: Tensor, log_q: Tensor) -> Tensor:
+    """KL(p || q), at most -log(FLOOR). With no floor, a negative lambda would leave Eq. 3 with no lower bound."""
+    return (log_p.exp() * (log_p.clamp_min(math.log(FLOOR)) - log_q.clamp_min(math.log(FLOOR)))).sum(dim=-1)
+
+
+def cosine(log_p: Tensor, log_q: Tensor) -> Tensor:
+    p, q = log_p.exp(), log_q.exp()
+    return 1 - (p * q).sum(dim=-1) / (p.norm(dim=-1) * q.norm(dim=-1))
+
+
+def mse(log_p: Tensor, log_q: Tensor) -> Tensor:
+    return (log_p.exp() - log_q.exp()).square().mean(dim=-1)
+
+
+DIVERGENCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"kl": kl, "cosine": cosine, "mse": mse}
+
+
+def similarity(log_v: Tensor, divergence: str = "kl", capped: bool = False) -> Tensor:
+    """Eq. 1: the sum over ordered pairs of experts. An expert's divergence from itself is 0, so j = w can stay in.
+
+    With `capped`, a pair counts no more than a certain expert and one that gives the same class `STILL_AGREE`.
+    """
+    pairs = DIVERGENCES[divergence](log_v[:, None], log_v[None])
+    if capped:
+        ends = log_v.new_zeros(2, log_v.shape[2])
+        ends[:, :2] = log_v.new_tensor([[1, 0], [STILL_AGREE, 1 - STILL_AGREE]])
+        pairs = pairs.clamp_max(DIVERGENCES[divergence](*ends.log()))
+    return pairs.sum(dim=(0, 1))
+
+
+def diversity(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
+    """Eq. 2: the experts' cross-entropies against the labels `y` (rows,), weighted by the gate's `s` (rows, J)."""
+    return -(s.T * log_v.gather(2, y[:, None].expand(len(log_v), -1, 1))[..., 0]).sum(dim=0)
+
+
+def joint(log_v: Tensor, s: Tensor, y: Tensor, balance: float, divergence: str = "kl", cap: bool = True) -> Tensor:
+    """Eq. 3, where `balance` is lambda. Above 0 it pulls the experts together, and below 0 it pushes them apart.
+
+    The push is capped, unless `cap` is off. The floor alone bounds the loss, but wrong experts still minimise it.
+    """
+    return balance * similarity(log_v, divergence, cap and balance < 0) + diversity(log_v, s, y)

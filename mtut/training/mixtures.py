@@ -1,0 +1,64 @@
+"""What a mixture is made of: its recipe, its gate, and the checks on its experts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mtut import MtutError, config
+from mtut.mme import Mixture, WalkGate
+from mtut.mme.losses import DIVERGENCES
+from mtut.mme.rewards import REWARDS
+from mtut.mme.voxels import ConvolutionGate, DenseGate
+from mtut.model import Model, Task
+from mtut.training.presets import GATE, MIXING, MIXING_PARTS
+from mtut.training.recipes import MODELS, Recipe, changed, recipe_for
+
+GATES: dict[str, type[Model]] = {"walks": WalkGate, "dense": DenseGate, "convolution": ConvolutionGate}
+GATES |= {name: kind for name, kind in MODELS.items() if kind.classifies}
+SIGNALS = ("training", "augmented", "held-out")
+
+
+@dataclass(frozen=True)
+class MixtureRecipe(Recipe):
+    """`rate` is the experts', and `settings` are the gate's."""
+
+    gate: str = "walks"  # one of `GATES`
+    gate_rate: float = 1e-3
+    imitation: int = 10  # epochs of pre-training on each expert
+    imitation_rate: float = 5e-3
+    imitation_meshes: int | None = 300  # the most meshes that it uses
+    balance: str | float = "sac"  # lambda: set by the agent, "random", or a number
+    divergence: str = "kl"  # in Eq. 1
+    cap: bool = True  # whether a negative lambda stops pushing experts that differ enough
+    signal: str = "training"  # the meshes that train the gate and give the reward: one of `SIGNALS`
+    reward: str = "accuracy"  # one of `REWARDS`
+
+
+def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: Any) -> MixtureRecipe:
+    """A preset's recipe with `changes` to its fields or the gate's settings."""
+    preset, gate = config.preset(preset), changes.get("gate", "walks")
+    _choose("gate", gate, list(GATES))
+    settings = recipe_for(gate, preset).settings if gate in MODELS else GATE[preset] if gate == "walks" else {}
+    chosen = settings | MIXING[preset] | (MIXING_PARTS[preset] if segment else {})
+    for name in {"faces", "copies", "votes", "smoothing"} & changes.keys():
+        raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
+    recipe = changed(MixtureRecipe, GATES[gate], chosen, changes)
+    _choose("divergence", recipe.divergence, list(DIVERGENCES))
+    _choose("signal", recipe.signal, SIGNALS)
+    _choose("reward", recipe.reward, [name for name in REWARDS if name != ("map" if segment else "edge")])
+    if recipe.balance not in ("sac", "random") and (isinstance(recipe.balance, str) or not -1 <= recipe.balance <= 1):
+        raise MtutError(f"balance must be sac, random, or a number from -1 to 1, not {recipe.balance!r}")
+    return recipe
+
+
+def build_gate(task: Task, recipe: dict[str, Any], outputs: int) -> Model:
+    return GATES[recipe["gate"]](replace(task, classes=outputs, segment=False), **recipe["settings"])
+
+
+def assemble(record: dict[str, Any], gate: Model, experts: Sequence[Model]) -> Mixture:
+    return Mixture(Task(**record["task"]), gate, experts, [expert["recipe"]["votes"] for expert in record["experts"]])
+
+
+def _choose(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise MtutError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
