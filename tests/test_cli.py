@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from mtut.cli import main
+from mtut.cli import MODEL_NAMES, main
+from mtut.training import MODELS
 
 
 @pytest.fixture
@@ -68,3 +69,25 @@ def test_help_and_mesh_files_need_no_torch():
     code = "import sys, mtut.cli; assert 'numpy' not in sys.modules; "
     code += "import mtut.datasets; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_retrieve_lists_neighbours_or_scores_the_test_split(mtut, toy_run, toy):
+    query = toy.test[0].path
+    found = json.loads(mtut("retrieve", toy_run, query, "--data", "toy", "--top", 5, "--json")[1])
+    assert [list(result) for result in found] == [["file", "label", "similarity"]] * 5
+    assert str(query) not in [result["file"] for result in found]
+    assert mtut("retrieve", toy_run, "--data", "toy")[1].endswith("on 24 test meshes of toy\n")
+
+
+@pytest.mark.parametrize("words", ["meshcnn {}", "meshcnn,{}", "meshcnn --experts {}"])
+def test_experts_are_names_or_runs_however_they_are_listed(mtut, folder, tmp_path, words):
+    mtut("train", "meshwalker", "--data", folder, "--out", tmp_path / "walker")
+    listed = [word.format(tmp_path / "walker") for word in words.split()]
+    assert mtut("train", "mme", "--experts", *listed, "--data", folder, "--out", tmp_path / "run")[0] == 0
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    assert [expert["model"] for expert in record["experts"]] == ["meshcnn", "meshwalker"]
+    assert mtut("predict", tmp_path / "run", folder / "ring/0.obj")[0] == 0
+
+
+def test_the_help_names_every_model():
+    assert MODEL_NAMES.replace(" or", ",").split(", ") == [*MODELS, "mme"]

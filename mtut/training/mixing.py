@@ -58,13 +58,17 @@ def train_mixture(
     data, folder = begin(data, out, seed, validation, overwrite)
     recipe, place = mixture_recipe(preset, data.segment, **changes), choose_device(device)
     if data.fragile and recipe.signal == "augmented":
-        recipe = replace(recipe, signal="held-out")
+        raise MtutError(f"{data.name}: remeshing would erase its classes, so choose another signal than augmented")
+    # An expert can know its own groups by heart, so that only other groups show how good it is.
+    hold_out = recipe.signal == "held-out" or (recipe.signal is None and any(e.group for e in data.train))
     experts = BEST_THREE[data.segment] if experts is None else experts
     options = {"preset": preset, "aligned": aligned, "overwrite": overwrite, "device": device, "curves": curves}
-    runs = gather(experts, data, folder, seed, recipe.signal == "held-out", options)
+    runs = gather(experts, data, folder, seed, hold_out, options)
 
     rng, task = np.random.default_rng(seed), runs[0].model.task
     trained_on = {digest for run in runs for digest in run.record["split"]["train"]}
+    hold_out &= any(example.mesh.digest not in trained_on for example in data.train + data.validation)
+    recipe = replace(recipe, signal=recipe.signal or ("held-out" if hold_out else "training"))
     meshes, probe = _divide(data, trained_on, recipe.signal, rng)
     record = new_record("mme", preset, seed, recipe, task, data)
     record["split"]["train"] = sorted(trained_on | {example.mesh.digest for example in meshes + probe})
@@ -165,7 +169,7 @@ def _prepared(mixture: Mixture, examples: list[Example], classes: list[str], cop
 
 
 def _divide(
-    data: Dataset, seen: set[str], signal: str, rng: np.random.Generator
+    data: Dataset, seen: set[str], signal: str | None, rng: np.random.Generator
 ) -> tuple[list[Example], list[Example]]:
     """The meshes that train the experts, and those that train the gate, if they are others."""
     if signal != "held-out":

@@ -30,7 +30,9 @@ class MixtureRecipe(Recipe):
     balance: str | float = "sac"  # lambda: set by the agent, "random", or a number
     divergence: str = "kl"  # in Eq. 1
     cap: bool = True  # whether a negative lambda stops pushing experts that differ enough
-    signal: str = "training"  # the meshes that train the gate and give the reward: one of `SIGNALS`
+    # The meshes that train the gate and give the reward: one of `SIGNALS`. By default the training meshes or,
+    # where meshes come in groups, held-out ones.
+    signal: str | None = None
     reward: str = "accuracy"  # one of `REWARDS`
 
 
@@ -44,7 +46,7 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
         raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
     recipe = changed(MixtureRecipe, GATES[gate], chosen, changes)
     _choose("divergence", recipe.divergence, list(DIVERGENCES))
-    _choose("signal", recipe.signal, SIGNALS)
+    _choose("signal", recipe.signal or SIGNALS[0], SIGNALS)
     _choose("reward", recipe.reward, [name for name in REWARDS if name != ("map" if segment else "edge")])
     if recipe.balance not in ("sac", "random") and (isinstance(recipe.balance, str) or not -1 <= recipe.balance <= 1):
         raise MtutError(f"balance must be sac, random, or a number from -1 to 1, not {recipe.balance!r}")

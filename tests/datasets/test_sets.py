@@ -1,5 +1,6 @@
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import trimesh
@@ -103,3 +104,10 @@ def test_shrec11_splits(real):
 def test_cubes(real):
     cubes = real("cubes")
     assert (len(cubes.classes), len(cubes.train), len(cubes.test)) == (22, 3722, 659)
+
+
+def test_validation_keeps_each_engraved_silhouette_on_one_side(real):
+    data = real("cubes")
+    data = replace(data, train=[e for e in data.train if e.label in ("bat", "key")]).with_validation(0.12, 0)
+    train, validation = ({e.path.stem[:-1].rstrip("_") for e in part} for part in (data.train, data.validation))
+    assert (len(train), len(validation), train & validation) == (30, 4, set())
