@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -14,7 +13,9 @@ import robust_laplacian
 import toponetx
 import torch
 import trimesh
+from mixtures import choosing, edge_pooling, from_cold, walking
 from scipy.sparse.linalg import eigsh
+from timing import report, seconds
 from topomodelx.nn.combinatorial.hmc import HMC as Reference
 from torch_geometric.nn import TransformerConv
 
@@ -30,20 +31,6 @@ from mtut.ngd.transformer import Encoder
 from mtut.training import prepare, train
 from mtut.training.presets import PLAIN_ADAM
 from mtut.training.reproduce import hardware
-
-
-def seconds(work, repeats=1):
-    """The best of a few timings."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
-def report(what, ours, theirs):
-    print(f"  {what:44} {ours:8.3f} s  {theirs / ours:6.1f}x", flush=True)
 
 
 def lifting():
@@ -212,7 +199,19 @@ def commands():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")
     print(hardware())
-    for section in (lifting, epoch, scaling, preparing, encoder, files, commands):
+    for section in (
+        lifting,
+        epoch,
+        scaling,
+        preparing,
+        encoder,
+        edge_pooling,
+        walking,
+        choosing,
+        files,
+        commands,
+        from_cold,
+    ):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(section.__doc__, flush=True)
             section()

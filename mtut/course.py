@@ -1,6 +1,7 @@
 """What only the notebooks need."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from IPython.display import Markdown, display
@@ -8,9 +9,12 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from mtut.datasets import Dataset, Unavailable, load_dataset
-from mtut.training import Run, load_run, train
+from mtut.mesh import Mesh
+from mtut.plot import show
+from mtut.training import Run, load_run, train, train_mixture
 
 TOY_NOTICE = "Running on the toy set"
+QUICK_RUNS: dict[tuple[str, str], Run] = {}  # so that a toy mixture is made of the toy experts shown beside it
 
 
 def real_or_toy(name: str, toy: str = "toy") -> Dataset:
@@ -26,11 +30,29 @@ def real_or_toy(name: str, toy: str = "toy") -> Dataset:
 def shipped_or_toy(name: str, data: Dataset) -> Run:
     """The shipped weights if `data` is what they were trained on. Else the same model, quickly fitted to `data`."""
     run = load_run(name)
-    return (
-        run
-        if run.record["data"] == data.name
-        else train(run.record["model"], data, preset="smoke", epochs=15, curves=False)
-    )
+    if run.record["data"] == data.name:
+        return run
+    if experts := [expert["model"] for expert in run.record.get("experts", ())]:
+        return train_mixture([_quick(expert, data) for expert in experts], data, preset="smoke", curves=False)
+    return _quick(run.record["model"], data)
+
+
+def _quick(model: str, data: Dataset) -> Run:
+    if (model, data.name) not in QUICK_RUNS:
+        QUICK_RUNS[model, data.name] = train(model, data, preset="smoke", epochs=15, curves=False)
+    return QUICK_RUNS[model, data.name]
+
+
+def show_walk(
+    mesh: Mesh, walk: ArrayLike, title: str, ax: Axes, colours: ArrayLike | None = None, **options: Any
+) -> None:
+    """Draw a walk's edges in `colours`, one value a step; by default from dark at its start to light at its end."""
+    steps = np.sort([np.asarray(walk)[:-1], np.asarray(walk)[1:]], axis=0).T
+    values = np.linspace(0, 1, len(steps)) if colours is None else np.asarray(colours)
+    of_edge = dict(zip(map(tuple, steps.tolist()), values, strict=True))
+    blank = -1 if values.dtype.kind == "i" else np.nan
+    painted = [of_edge.get(tuple(edge), blank) for edge in mesh.edges.tolist()]
+    show(mesh, painted, "edges", title=title, cmap="plasma", key=False, ax=ax, **options)
 
 
 def show_matrix(matrix: ArrayLike, rows: Sequence[str], columns: Sequence[str], title: str, ax: Axes) -> None:

@@ -1,5 +1,6 @@
 """PD-MeshNet (Milano et al. 2020): attention on a primal graph of faces, x, and on a dual graph of edges, y."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -63,7 +64,9 @@ class Block(nn.Module):
         self.first, self.second = Conv(channels, width, heads, own), Conv((total, total), width, heads, own)
         self.batch_norms = nn.ModuleList(BatchNorm(total) for _ in range(2))
         # The paper normalises 16 groups of each node's channels, which leaves little of a narrow network.
-        self.norms = nn.ModuleList(nn.LayerNorm(total) if own else nn.GroupNorm(16, total) for _ in range(2))
+        self.norms = nn.ModuleList(
+            nn.LayerNorm(total) if own else nn.GroupNorm(math.gcd(16, total), total) for _ in range(2)
+        )
 
     def forward(self, h: Pair, graphs: Graphs) -> tuple[Pair, Tensor]:
         u, _ = self.first(h, graphs)

@@ -79,27 +79,36 @@ class ExpertEnvironment(gymnasium.Env):
         for group, rate in zip(self.optimiser.param_groups, lesson.rates, strict=True):
             group["lr"] = rate
         self.mixture.train()
-        batch, log_v = self._ask_experts(lesson.meshes, rng)
+        batch, own = self._collate(lesson.meshes, rng)
+        log_v = self._ask_experts(batch, own)
         with torch.set_grad_enabled(not lesson.probe):
             s = self.mixture.weights(batch)
         loss = self._update(self.joint(log_v, self._by_row(s, batch), batch.y, balance), batch)
-        reward = on_training = self._score(log_v, s, batch)
-        if lesson.probe:  # the experts answer as they would at prediction time, and only the gate learns
-            self.mixture.members.eval()
-            with torch.no_grad():
-                batch, log_v = self._ask_experts(lesson.probe, rng)
+        on_training = self._score(log_v, s, batch)
+
+        # The reward is taken after the update. Before it, it could not depend on this step's lambda.
+        self.mixture.members.eval()
+        if lesson.probe:
+            batch, own = self._collate(lesson.probe, rng)
+        with torch.no_grad():
+            log_v = self._ask_experts(batch, own)
+        if lesson.probe:  # which only the gate learns from
             s = self.mixture.weights(batch)
-            self._update(losses.diversity(log_v, self._by_row(s, batch), batch.y), batch)
-            reward = self._score(log_v, s, batch)
-        state = s.mean(dim=0).clamp(0, 1).tolist()
+            self._update(losses.mistakes(log_v, self._by_row(s, batch), batch.y), batch)
+        state, reward = s.mean(dim=0).clamp(0, 1).tolist(), self._score(log_v, s, batch)
         return {"lambda": balance, "state": state, "reward": reward, "training_reward": on_training, "loss": loss}
 
-    def _ask_experts(self, meshes: Sequence[Prepared], rng: np.random.Generator) -> tuple[Batch, Tensor]:
-        """The gate's batch, and log V (J, rows, C)."""
+    def _collate(self, meshes: Sequence[Prepared], rng: np.random.Generator) -> tuple[Batch, list[Batch]]:
+        """The gate's batch, and each expert's own."""
         models = zip([self.mixture, *self.mixture.experts], zip(*meshes, strict=True), strict=True)
-        batch, *batches = (collate(model, prepared, rng) for model, prepared in models)
-        logits = [expert(own) for expert, own in zip(self.mixture.experts, batches, strict=True)]
-        return batch, torch.stack(logits).log_softmax(dim=2)
+        batch, *own = (collate(model, prepared, rng) for model, prepared in models)
+        return batch, own
+
+    def _ask_experts(self, batch: Batch, own: list[Batch]) -> Tensor:
+        """log V (J, rows, C). A row that an expert leaves at zero, as a face that no walk reached, loses its weight."""
+        logits = torch.stack([expert(inputs) for expert, inputs in zip(self.mixture.experts, own, strict=True)])
+        batch.weight = batch.weight * logits.any(dim=2).all(dim=0)
+        return logits.log_softmax(dim=2)
 
     def _by_row(self, s: Tensor, batch: Batch) -> Tensor:
         """To segment, all the faces of a mesh share its weights."""

@@ -47,6 +47,14 @@ def diversity(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
     return -(s.T * log_v.gather(2, y[:, None].expand(len(log_v), -1, 1))[..., 0]).sum(dim=0)
 
 
+def mistakes(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
+    """Eq. 2 with 1 for a wrong answer and 0 for a right one, which trains the gate on meshes of its own.
+
+    Cross-entropy would favour a confident expert over one that is right more often, as an average of walks can be.
+    """
+    return (s.T * (log_v.argmax(dim=2) != y)).sum(dim=0)
+
+
 def joint(log_v: Tensor, s: Tensor, y: Tensor, balance: float, divergence: str = "kl", cap: bool = True) -> Tensor:
     """Eq. 3, where `balance` is lambda. Above 0 it pulls the experts together, and below 0 it pushes them apart.
 

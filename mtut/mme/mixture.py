@@ -46,7 +46,8 @@ class Mixture(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         """V_chosen as logits: for each mesh, just what the expert of the highest weight predicts, refined."""
-        choices, each = self.weights(batch).argmax(dim=1).tolist(), {}
+        choices = self.weights(batch).argmax(dim=1).tolist()
+        each: dict[int, Tensor] = {}
         for j in set(choices):
             expert, meshes = self.experts[j], {at: batch.mesh[at] for at, choice in enumerate(choices) if choice == j}
             prepared = [expert.prepare(mesh) for mesh in meshes.values()]

@@ -30,7 +30,7 @@ def _mixture_of(run: Run) -> Mixture:
 def experts_of(run: Run) -> list[Run]:
     """A mixture's experts as they are now, each as a run of its own."""
     each = zip(_mixture_of(run).experts, run.record["experts"], strict=True)
-    shared = {key: value for key, value in run.record.items() if key != "experts"} | {"history": []}
+    shared: dict[str, Any] = {key: value for key, value in run.record.items() if key != "experts"} | {"history": []}
     return [Run(model, shared | record) for model, record in each]
 
 
@@ -57,8 +57,15 @@ def compare(
     data, examples, unseen = run.held_out(data, split)
     if data.segment and data.classes != run.classes:
         raise MtutError(f"{data.name}: its parts are not the mixture's")
-    examples, results = [e for e, new in zip(examples, unseen, strict=True) if new], {}
+    examples = [example for example, new in zip(examples, unseen, strict=True) if new]
+    results: dict[str, Scores] = {}
     names = [f"{at + 1}: {expert['model']}" for at, expert in enumerate(run.record["experts"])]
+
+    for runs in filter(None, (before, alone)):
+        if [(r.record["model"], r.classes) for r in runs] != [(e["model"], run.classes) for e in run.record["experts"]]:
+            raise MtutError(f"the runs to compare must be the mixture's experts, in order: {', '.join(names)}")
+        if {e.mesh.digest for e in examples} & {digest for r in runs for digest in r.record["split"]["train"]}:
+            raise MtutError(f"a run to compare was trained on {split} meshes of {data.name}")
 
     def score(probabilities: Sequence[np.ndarray]) -> Scores:
         return _scores(probabilities, examples, run.classes)

@@ -138,6 +138,25 @@ def _short(label: str, published: float | None, experts: list[Row] = ON_HALF[:3]
     return _mixture(label, experts, published, changes=short | changes, seeds=tuple(range(runs)))
 
 
+def _signals() -> list[Row]:
+    """Which meshes should train the gate? On furniture the experts are far from fitting theirs; on SHREC11 they do."""
+    fitted = _experts(
+        "shrec11",
+        dict.fromkeys(["meshwalker", "meshcnn", "pdmeshnet"]),
+        changes={"epochs": 70},
+        seeds=(0,),
+        validation=0.75,
+    )
+    holding = [replace(row, held_out=0.2) for row in ON_HALF[:3]]
+    return [
+        _short("furniture, training meshes", None),
+        _short("furniture, augmented meshes", None, signal="augmented"),
+        _short("furniture, held-out meshes", None, holding, signal="held-out"),
+        _short("SHREC11, training meshes", None, fitted, epochs=5),
+        _short("SHREC11, augmented meshes", None, fitted, epochs=5, signal="augmented"),
+    ]
+
+
 def _mme_ablations() -> list[Row]:
     """Tables 5, 6, 7 and 10, and the two studies in the text of Section 5."""
     fixed = {-1.0: 70.1, 0.0: 74.8, 0.01: 82.3, 0.1: 76.3, 0.5: 76.7, 1.0: 77.1}
@@ -160,13 +179,6 @@ def _mme_ablations() -> list[Row]:
         *(
             _short(f"3 x {row.label}", figure, [row] * 3)
             for row, figure in zip(ON_HALF, (82.9, 83.3, 75.6), strict=False)
-        ),
-        _short("gate and reward on augmented meshes", None, signal="augmented"),
-        _short(
-            "gate and reward on held-out meshes",
-            None,
-            [replace(row, held_out=0.2) for row in ON_HALF[:3]],
-            signal="held-out",
         ),
     ]
 
@@ -226,5 +238,6 @@ EXPERIMENTS = {
     "mme-ablation": Experiment(
         "MME's ablations, in short runs on half of the ModelNet10 subset's training meshes", _mme_ablations()
     ),
+    "mme-signal": Experiment("Which meshes train the gate and give the reward, in short runs", _signals()),
     "mme-ablation-experts": Experiment("The experts of those ablations, each alone", ON_HALF),
 }

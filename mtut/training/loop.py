@@ -131,7 +131,7 @@ def copies_for(data: Dataset, wanted: int) -> int:
 
 def draw(versions: Sequence[Sequence[T]], chosen: np.ndarray, rng: np.random.Generator) -> list[T]:
     """A version of each chosen mesh. Half of the visits, on average, go to the mesh as it is."""
-    return [versions[rng.integers(1, len(versions)) * rng.integers(2) if versions[1:] else 0][i] for i in chosen]
+    return [versions[int(rng.integers(1, len(versions)) * rng.integers(2)) if versions[1:] else 0][i] for i in chosen]
 
 
 def validation_accuracy(run: Run, held_out: Sequence[Data]) -> float:

@@ -1,51 +1,64 @@
 """Find, train and check the experts of a mixture."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from mtut import MtutError, config
 from mtut.datasets import Dataset
 from mtut.model import Model
 from mtut.training.loop import train
 from mtut.training.recipes import MODELS, model_class, model_name, recipe_for
-from mtut.training.runs import RECORD, Run, load_run
+from mtut.training.runs import Run, load_run
 
 Expert = str | Path | Run | type[Model]
-HELD_OUT = 0.2  # the share that new experts leave for the gate, if the data has no validation meshes
 
 
-def gather(
-    experts: Sequence[Expert], data: Dataset, folder: Path | None, seed: int, hold_out: bool, options: dict[str, Any]
-) -> list[Run]:
-    """The experts as runs. Those that exist are checked before any is trained. `options` go to `train`."""
+def saved_experts(experts: Sequence[Expert], data: Dataset, options: dict[str, Any]) -> dict[int, Run]:
+    """Check every expert before any is trained, and open those that are runs. `options` are those of `train`."""
     if isinstance(experts, str | Path) or not experts:
         raise MtutError("experts must be a list of model names or runs, such as ['meshcnn', 'runs/walker']")
-    runs: dict[int, Run] = {}
-    kinds: dict[int, type[Model]] = {}
+    runs = {}
     for at, expert in enumerate(experts):
         if isinstance(expert, type) or (isinstance(expert, str) and expert in MODELS):
-            kinds[at] = model_class(expert)
             recipe_for(expert, options["preset"], data.segment)  # refuses a task that it lacks
         else:
             runs[at] = expert if isinstance(expert, Run) else _open(expert, options["device"])
             _check(runs[at], str(expert), data, options["aligned"])
-    if first := next(iter(runs.values()), None):  # new experts must see the same working meshes as the saved ones
-        options = options | {"aligned": first.model.task.aligned, "faces": first.model.task.faces}
-    if hold_out and not data.validation:
-        data = data.with_validation(HELD_OUT, seed)
-    for at, kind in kinds.items():
-        twins = list(kinds.values())[: list(kinds).index(at)].count(kind)  # the same model again gets another seed
-        out = folder and folder / "experts" / f"{at + 1}-{model_name(kind)}"
-        runs[at] = _trained(kind, data, out, (seed + twins) % 2**32, options)
-        options = options | {"faces": runs[at].model.task.faces}
-    for at, run in runs.items():
-        theirs, ours = asdict(run.model.task), asdict(runs[0].model.task)
-        for key in ours:
-            if theirs[key] != ours[key]:
-                raise MtutError(f"experts 1 and {at + 1} cannot be mixed: {key} is {ours[key]} and {theirs[key]}")
+    _check_alike(runs)
+    return runs
+
+
+def all_experts(
+    experts: Sequence[Expert],
+    saved: dict[int, Run],
+    data: Dataset,
+    folder: Path | None,
+    seed: int,
+    options: dict[str, Any],
+) -> list[Run]:
+    """Train the experts that are not `saved`. A model that comes again gets the next seed."""
+    runs, kinds = dict(saved), []
+    for at, expert in enumerate(experts):
+        if at not in runs:
+            if first := next(iter(runs.values()), None):  # all must see the same working meshes
+                options = options | {"aligned": first.model.task.aligned, "faces": first.model.task.faces}
+            kinds.append(kind := model_class(cast(str | type[Model], expert)))
+            out = folder and folder / "experts" / f"{at + 1}-{model_name(kind)}"
+            runs[at] = _trained(kind, data, out, (seed + kinds.count(kind) - 1) % 2**32, options)
+    _check_alike(runs)
     return [runs[at] for at in range(len(experts))]
+
+
+def _check_alike(runs: dict[int, Run]) -> None:
+    for (a, one), (b, other) in pairwise(sorted(runs.items())):
+        ours, theirs = asdict(one.model.task), asdict(other.model.task)
+        for key in ours:
+            if ours[key] != theirs[key]:
+                raise MtutError(f"experts {a + 1} and {b + 1} cannot be mixed: {key} is {ours[key]} and {theirs[key]}")
 
 
 def _open(source: str | Path, device: str | None) -> Run:
@@ -75,11 +88,11 @@ def _check(run: Run, name: str, data: Dataset, aligned: bool | None) -> None:
 
 def _trained(kind: type[Model], data: Dataset, out: Path | None, seed: int, options: dict[str, Any]) -> Run:
     """Train an expert, unless an interrupted call has finished this very one."""
-    if out and (out / RECORD).exists() and not options["overwrite"]:
-        run = load_run(out, kind, options["device"])
-        aligned = data.aligned if options["aligned"] is None else options["aligned"]
-        wanted = [seed, config.preset(options["preset"]), data.classes], [e.mesh.digest for e in data.train], aligned
-        found = [run.record[key] for key in ("seed", "preset", "classes")], run.record["split"]["train"]
-        if (*found, run.model.task.aligned) == wanted:
-            return run
+    with suppress(MtutError):
+        if out and (record := (run := load_run(out, kind, options["device"])).record):
+            aligned = data.aligned if options["aligned"] is None else options["aligned"]
+            wanted = seed, config.preset(options["preset"]), data.classes, [e.mesh.digest for e in data.train], aligned
+            found = record["seed"], record["preset"], run.classes, record["split"]["train"], run.model.task.aligned
+            if found == wanted and options.get("faces") in (None, run.model.task.faces):
+                return run
     return train(kind, data, out, seed=seed, **options)

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,21 +15,26 @@ import torch
 from mtut import MtutError
 from mtut.batches import collate
 from mtut.datasets import Dataset, Example
+from mtut.datasets.dataset import split
 from mtut.mme import Mixture
 from mtut.mme.environment import ExpertEnvironment, Lesson, Prepared
 from mtut.mme.imitation import averaged, imitate
 from mtut.mme.losses import joint
-from mtut.model import Model
+from mtut.model import Model, Task
 from mtut.training.checkpoint import resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
 from mtut.training.inputs import labelled, prepare
 from mtut.training.loop import CALIBRATION_MESHES, begin, copies_for, draw, finish, new_record, validation_accuracy
-from mtut.training.members import Expert, gather
+from mtut.training.members import Expert, all_experts, saved_experts
 from mtut.training.mixtures import MixtureRecipe, assemble, build_gate, mixture_recipe
 from mtut.training.presets import BEST_THREE
 from mtut.training.runs import Run
 
+HELD_OUT, LEAST_HELD_OUT = (
+    0.2,
+    0.05,
+)  # the share that new experts leave for the gate, and that saved ones must have left
 MOST_AUGMENTED, NEW_COPY = 300, 1000  # at most so many meshes get this remeshed copy, which no expert trains on
 
 
@@ -57,19 +62,15 @@ def train_mixture(
     mixture_recipe(preset, changes.get("reward") == "edge", **changes)  # a mistyped option should not wait
     data, folder = begin(data, out, seed, validation, overwrite)
     recipe, place = mixture_recipe(preset, data.segment, **changes), choose_device(device)
-    if data.fragile and recipe.signal == "augmented":
-        raise MtutError(f"{data.name}: remeshing would erase its classes, so choose another signal than augmented")
-    # An expert can know its own groups by heart, so that only other groups show how good it is.
-    hold_out = recipe.signal == "held-out" or (recipe.signal is None and any(e.group for e in data.train))
+    build_gate(Task(2), asdict(recipe), 2)  # nor should a gate that cannot be built
     experts = BEST_THREE[data.segment] if experts is None else experts
     options = {"preset": preset, "aligned": aligned, "overwrite": overwrite, "device": device, "curves": curves}
-    runs = gather(experts, data, folder, seed, hold_out, options)
+    saved, rng = saved_experts(experts, data, options), np.random.default_rng(seed)
+    signal, meshes, probe = _divide(data, list(saved.values()), recipe.signal, seed, rng)
+    theirs = replace(data, train=meshes, validation=data.validation + (probe if signal == "held-out" else []))
+    runs, recipe = all_experts(experts, saved, theirs, folder, seed, options), replace(recipe, signal=signal)
 
-    rng, task = np.random.default_rng(seed), runs[0].model.task
-    trained_on = {digest for run in runs for digest in run.record["split"]["train"]}
-    hold_out &= any(example.mesh.digest not in trained_on for example in data.train + data.validation)
-    recipe = replace(recipe, signal=recipe.signal or ("held-out" if hold_out else "training"))
-    meshes, probe = _divide(data, trained_on, recipe.signal, rng)
+    task, trained_on = runs[0].model.task, {digest for run in runs for digest in run.record["split"]["train"]}
     record = new_record("mme", preset, seed, recipe, task, data)
     record["split"]["train"] = sorted(trained_on | {example.mesh.digest for example in meshes + probe})
     record["experts"] = [{key: run.record[key] for key in ("model", "recipe", "seed")} for run in runs]
@@ -169,14 +170,23 @@ def _prepared(mixture: Mixture, examples: list[Example], classes: list[str], cop
 
 
 def _divide(
-    data: Dataset, seen: set[str], signal: str | None, rng: np.random.Generator
-) -> tuple[list[Example], list[Example]]:
-    """The meshes that train the experts, and those that train the gate, if they are others."""
-    if signal != "held-out":
-        augmented = rng.permutation(len(data.train))[: MOST_AUGMENTED * (signal == "augmented")]
-        return data.train, [data.train[i] for i in augmented]
-    meshes = [example for example in data.train if example.mesh.digest in seen]
-    probe = [example for example in data.train + data.validation if example.mesh.digest not in seen]
-    if not (meshes and probe):
-        raise MtutError("the held-out signal needs experts trained on this data with the same --validation share")
-    return meshes, probe
+    data: Dataset, saved: list[Run], signal: str | None, seed: int, rng: np.random.Generator
+) -> tuple[str, list[Example], list[Example]]:
+    """The signal; the training meshes for the experts; and those for the gate, if it has its own."""
+    # An expert can know its own groups by heart, so that only other groups show how good it is.
+    if signal == "held-out" or (signal is None and any(example.group for example in data.train)):
+        seen = {digest for run in saved for digest in run.record["split"]["train"]}
+        meshes, probe = ([e for e in data.train if (e.mesh.digest in seen) == wanted] for wanted in (True, False))
+        meshes, probe = (meshes, probe) if saved else split(data.train, HELD_OUT, seed)
+        if meshes and len(probe) >= LEAST_HELD_OUT * len(data.train):
+            return "held-out", meshes, probe
+        if signal:
+            raise MtutError(
+                f"the held-out signal needs {LEAST_HELD_OUT:.0%} of the training meshes that no expert has seen: "
+                "train the experts with one --validation share and seed, and the mixture with none"
+            )
+    if signal != "augmented":
+        return "training", data.train, []
+    if data.fragile:
+        raise MtutError(f"{data.name}: remeshing would erase its classes, so choose another signal than augmented")
+    return signal, data.train, [data.train[i] for i in rng.permutation(len(data.train))[:MOST_AUGMENTED]]

@@ -48,7 +48,9 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     _choose("divergence", recipe.divergence, list(DIVERGENCES))
     _choose("signal", recipe.signal or SIGNALS[0], SIGNALS)
     _choose("reward", recipe.reward, [name for name in REWARDS if name != ("map" if segment else "edge")])
-    if recipe.balance not in ("sac", "random") and (isinstance(recipe.balance, str) or not -1 <= recipe.balance <= 1):
+    if recipe.balance not in ("sac", "random") and not (
+        isinstance(recipe.balance, int | float) and -1 <= recipe.balance <= 1
+    ):
         raise MtutError(f"balance must be sac, random, or a number from -1 to 1, not {recipe.balance!r}")
     return recipe
 

@@ -102,8 +102,15 @@ def changed(form: type[R], model: type[Model], chosen: dict[str, Any], changes: 
         changes = {"min_steps": 0} | changes
     settings |= {key: value for key, value in changes.items() if key not in options}
     recipe = form(**{key: value for key, value in (chosen | changes).items() if key in options}, settings=settings)
-    for option in ("epochs", "batch_size", "rate"):
-        if not getattr(recipe, option) > 0:
+    for a in arguments:
+        if (
+            model in MODELS.values()
+            and isinstance(a.default, tuple)
+            and not (isinstance(settings[a.name], tuple | list) and settings[a.name])
+        ):
+            raise MtutError(f"{a.name} must be a list with a number for each layer, such as {list(a.default)}")
+    for option in ("epochs", "batch_size", "rate", "gate_rate", "imitation_rate", "imitation_meshes"):
+        if getattr(recipe, option, None) is not None and not getattr(recipe, option) > 0:
             raise MtutError(f"{option} must be above 0, not {getattr(recipe, option)}")
     if recipe.schedule and recipe.schedule not in SCHEDULES:
         raise MtutError(f"unknown schedule {recipe.schedule!r}: choose from {', '.join(map(repr, SCHEDULES))}")

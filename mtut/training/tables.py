@@ -27,7 +27,8 @@ def summary(name: str, preset: str | None = None) -> str:
         others = (f"{100 * mean(run[key] for run in runs):.2f}" for key in also)
         facts = runs[0]["split"], runs[0]["meshes"], len(runs), round(mean(run["seconds"] for run in runs))
         table.append([row.label, figure, str(row.published or ""), *others, *map(str, facts)])
-    if len({row.data for row in experiment.rows}) > 1 and all(row.label in found for row in experiment.rows):
+    complete = all(row.label in found and row.published for row in experiment.rows)
+    if complete and len({row.data for row in experiment.rows}) > 1:
         means = (mean(row[key] for row in found.values()) for key in ("accuracy", "published_percent"))
         table.append(["mean", f"{100 * next(means):.2f}", f"{next(means):.2f}"])
     tables = [table]

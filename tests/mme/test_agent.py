@@ -47,6 +47,16 @@ def test_a_step_trains_the_gate_and_every_expert_and_reset_undoes_it(environment
     assert all(torch.equal(now, before[name]) for name, now in stepped.mixture.named_parameters())
 
 
+@pytest.mark.parametrize("probe", [False, True])
+def test_a_steps_reward_depends_on_its_own_action(environment, probe):
+    stepped, rewards = environment(probe), []
+    stepped.reward = lambda v, batch: float(v[:, 0].mean())  # accuracy is too coarse to show one update
+    for balance in (-1.0, 1.0):
+        stepped.reset()
+        rewards.append(stepped.step(np.array([balance]))[1])
+    assert rewards[0] != rewards[1]
+
+
 class Hill(gymnasium.Env):
     """A noisy reward that is highest at one lambda."""
 

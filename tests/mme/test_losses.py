@@ -21,6 +21,13 @@ def test_equations_1_to_3_by_hand():
         assert losses.joint(V.log(), S, Y, balance).item() == pytest.approx(balance * BOTH_WAYS + WEIGHTED)
 
 
+def test_counting_mistakes_prefers_the_right_expert_to_the_confident_one():
+    log_v = torch.tensor([[[0.55, 0.45]] * 3, [[0.99, 0.01], [0.99, 0.01], [0.4, 0.6]]]).log()
+    first, second, y = *torch.eye(2)[:, None].expand(2, 3, 2), torch.zeros(3, dtype=torch.long)
+    assert losses.diversity(log_v, second, y).mean() < losses.diversity(log_v, first, y).mean()
+    assert losses.mistakes(log_v, (3 * first + second) / 4, y).tolist() == [0, 0, 0.25]
+
+
 def test_the_other_divergences_by_hand():
     assert losses.similarity(V.log(), "mse").item() == pytest.approx(2 * 0.09)
     assert losses.similarity(V.log(), "cosine").item() == pytest.approx(2 * (1 - 0.5 / (0.5 * 0.68) ** 0.5))

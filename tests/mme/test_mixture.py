@@ -65,6 +65,8 @@ def test_the_comparison_against_a_count_by_hand(mixture, experts, small):
     gains = 1.0 * ours - right[1]
     expected = {"score": right[1].mean(), "gain": gains.mean(), "error": gains.std(ddof=1) / 12**0.5}
     assert table["2: ngd"] == pytest.approx(expected)
+    with pytest.raises(MtutError, match="must be the mixture's experts, in order"):
+        compare(run, experts[::-1], small)
 
 
 def test_a_resumed_mixture_equals_an_unbroken_one(folder, tmp_path, monkeypatch):
@@ -80,7 +82,7 @@ def test_a_resumed_mixture_equals_an_unbroken_one(folder, tmp_path, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         train("mme", folder, tmp_path / "run", **options)
     written = (tmp_path / "run/experts/2-meshwalker/run.json").stat().st_mtime_ns
-    resumed = train("mme", folder, tmp_path / "run", **options)
+    resumed = train("mme", folder, tmp_path / "run", overwrite=True, **options)
     assert (tmp_path / "run/experts/2-meshwalker/run.json").stat().st_mtime_ns == written
     assert [epoch["steps"] for epoch in resumed.history] == [epoch["steps"] for epoch in whole.history]
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
@@ -103,8 +105,16 @@ def test_each_signal_records_every_mesh_that_it_learned_from(folder, tmp_path, s
     expert = load_run(tmp_path / "run/experts/1-meshwalker").record["split"]
     assert len(expert["validation"]) == 2 * (signal == "held-out")
     assert set(run.record["split"]["train"]) == {*expert["train"], *expert["validation"]}
-    same = [step["reward"] == step["training_reward"] for epoch in run.history for step in epoch["steps"]]
-    assert all(same) or signal != "training"
+
+
+def test_grouped_meshes_are_held_out_for_the_gate_unless_a_saved_expert_has_seen_them(small, experts, tmp_path):
+    grouped = replace(small, train=[replace(e, group=e.path.name) for e in small.train])
+    run = train_mixture(["meshwalker"], grouped, tmp_path / "new", validation=0.25, epochs=1)
+    assert (run.record["recipe"]["signal"], "validation" in run.history[0]) == ("held-out", True)
+    assert not set(run.record["split"]["validation"]) & set(run.record["split"]["train"])
+    run = train_mixture([experts[0], "meshwalker"], grouped, tmp_path / "saved", epochs=1)
+    assert run.record["recipe"]["signal"] != "held-out"
+    assert len(load_run(tmp_path / "saved/experts/2-meshwalker").record["split"]["train"]) == len(small.train)
 
 
 @pytest.mark.parametrize("gate", GATES)
@@ -145,11 +155,13 @@ def test_unfit_experts_are_refused(experts, small, folder, mixture):
     for given, data, message in cases:
         with pytest.raises(MtutError, match=message):
             train_mixture(given, data)
-    with pytest.raises(MtutError, match="needs experts trained on this data with the same --validation"):
+    with pytest.raises(MtutError, match="needs 5% of the training meshes that no expert has seen"):
         train_mixture(experts, small, signal="held-out")
 
 
-@pytest.mark.parametrize("options", [{"balance": 2}, {"signal": "test"}, {"gate": "x"}, {"widht": 3}, {"copies": 1}])
+@pytest.mark.parametrize(
+    "options", [{"balance": 2}, {"signal": "test"}, {"gate": "x"}, {"widht": 3}, {"copies": 1}, {"gate_rate": -1}]
+)
 def test_bad_options_are_named(options):
     with pytest.raises(MtutError, match=next(iter(options))):
         train("mme", "toy", **options)
