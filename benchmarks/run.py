@@ -199,19 +199,8 @@ def commands():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")
     print(hardware())
-    for section in (
-        lifting,
-        epoch,
-        scaling,
-        preparing,
-        encoder,
-        edge_pooling,
-        walking,
-        choosing,
-        files,
-        commands,
-        from_cold,
-    ):
+    models = lifting, epoch, scaling, preparing, encoder, edge_pooling, walking, choosing
+    for section in (*models, files, commands, from_cold):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(section.__doc__, flush=True)
             section()

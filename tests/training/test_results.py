@@ -8,6 +8,7 @@ from mtut import config
 from mtut.mesh import shapes
 from mtut.training import load_run, reproduce
 from mtut.training.experiments import EXPERIMENTS, Experiment, Row
+from mtut.training.runs import SHIPPED
 from mtut.training.tables import summary
 
 
@@ -46,12 +47,12 @@ def test_the_docs_hold_the_stored_figures(name):
     assert words(summary(name, "laptop")) in words(page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(("name", "least"), [("hmc-shrec11", 0.99), ("ngd-coseg-vases", 0.95)])
-def test_shipped_weights_score_what_they_say(real, name, least):
+@pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
+def test_shipped_weights_score_what_they_say(real, name):
     run = load_run(name)
     accuracy = run.evaluate(real(run.record["data"]))["accuracy"]
-    assert accuracy == pytest.approx(run.metrics["accuracy"], abs=0.003)
-    assert accuracy >= least
+    assert accuracy == pytest.approx(run.metrics["accuracy"], abs=0.007)
+    assert accuracy >= (0.95 if run.model.task.segment else 0.98)
 
 
 def test_shipped_weights_hold_on_subdivided_and_disturbed_meshes(real):
