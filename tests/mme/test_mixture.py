@@ -123,6 +123,14 @@ def test_any_classifier_can_be_the_gate(gate, experts, small, tmp_path):
     torch.testing.assert_close(load_run(tmp_path).logits(small.test), run.logits(small.test))
 
 
+def test_the_paper_preset_takes_its_steps(folder):
+    run = train_mixture(
+        [train("meshcnn", folder)] * 2, folder, preset="paper", epochs=1, imitation=1, walks=1, test_walks=1
+    )
+    assert len(run.model.gate.decoder) == 8
+    assert np.isfinite(run.history[0]["loss"])
+
+
 class Spread(Model):
     def __init__(self, task):
         super().__init__(task)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from torch_geometric.data import Data
 from torch_geometric.nn import global_mean_pool
@@ -56,6 +57,16 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
     assert sum(trained) == 2 * (len(whole.history) - 1)  # two batches an epoch, and the first is not repeated
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
     assert sorted(contents(tmp_path / "run")) == ["metrics.json", "run.json", "weights.safetensors"]
+
+
+def test_a_checkpoint_from_before_the_schedule_option_resumes(folder, tmp_path, interrupted):
+    interrupted("hmc", folder, tmp_path / "run", epochs=2)
+    with safetensors.safe_open(path := tmp_path / "run/checkpoint.safetensors", "pt") as file:
+        record = json.loads(file.metadata()["record"])
+    del record["recipe"]["schedule"]
+    tensors = safetensors.torch.load(path.read_bytes())
+    safetensors.torch.save_file(tensors, path, {"record": json.dumps(record)})
+    assert train("hmc", folder, tmp_path / "run", epochs=2).history[0] == record["history"][0]
 
 
 def test_seeds_differ(folder):
