@@ -37,8 +37,9 @@ def logits(model, meshes):
     return model(collate(model, prepare(model, meshes)))
 
 
-def test_a_batch_equals_its_single_runs(model):
-    meshes = [shapes.tetrahedron(), shapes.icosphere(3), shapes.torus(), shapes.icosphere()]
+def test_a_batch_equals_its_single_runs(model, lumpy):
+    # Normalising over a mesh's own edges magnifies rounding if there are few and they are alike: hence the lumps.
+    meshes = [lumpy(0, shapes.tetrahedron()), shapes.icosphere(3), shapes.torus(), shapes.icosphere()]
     singly = torch.cat([logits(model, [mesh]) for mesh in meshes])
     torch.testing.assert_close(logits(model, meshes), singly, atol=1e-4, rtol=1e-4)
 
