@@ -89,7 +89,9 @@ def _check(run: Run, name: str, data: Dataset, aligned: bool | None) -> None:
 def _trained(kind: type[Model], data: Dataset, out: Path | None, seed: int, options: dict[str, Any]) -> Run:
     """Train an expert, unless an interrupted call has finished this very one."""
     with suppress(MtutError):
-        if out and (record := (run := load_run(out, kind, options["device"])).record):
+        if out:
+            run = load_run(out, kind, options["device"])
+            record = run.record
             aligned = data.aligned if options["aligned"] is None else options["aligned"]
             wanted = seed, config.preset(options["preset"]), data.classes, [e.mesh.digest for e in data.train], aligned
             found = record["seed"], record["preset"], run.classes, record["split"]["train"], run.model.task.aligned
