@@ -13,16 +13,22 @@ from mtut.model import Model
 FACE_MAPS = ["working_face", "file_face", "area_share"]
 
 
-def collate(model: Model, prepared: Sequence[Data], rng: np.random.Generator | int = 0) -> Batch:
-    """One batch on the model's device. Given a seed, each mesh draws the same sample in any batch."""
+def collate(
+    model: Model, prepared: Sequence[Data], rng: np.random.Generator | int = 0, share: slice = slice(None)
+) -> Batch:
+    """One batch on the model's device. Given a seed, each mesh draws the same sample in any batch.
+
+    All the meshes are sampled, even if only a `share` is wanted, so that several processes draw what one would.
+    """
     samples = [model.sample(shallow_copy(data), np.random.default_rng(rng)) for data in prepared]
-    return Batch.from_data_list(samples, exclude_keys=FACE_MAPS).to(next(model.parameters()).device)
+    batch = Batch.from_data_list(samples[share], exclude_keys=FACE_MAPS)
+    return batch.to(next(model.parameters()).device, non_blocking=True)  # without waiting for the step before
 
 
 def voted_logits(model: Model, prepared: Sequence[Data], votes: int) -> tuple[Tensor, Batch]:
     """The logits in eval mode, averaged with those of `votes` seeded training samples; and their batch."""
-    logits = model.eval()(batch := collate(model, prepared))
+    logits = model.eval()(batch := collate(model, prepared, model.test_seed))
     for vote in range(votes):
-        sampled = collate(model.train(), prepared, vote)
+        sampled = collate(model.train(), prepared, model.test_seed * votes + vote)
         logits = logits + model.eval()(sampled)
     return logits / (1 + votes), batch

@@ -1,5 +1,7 @@
 """The `mtut` command. Each subcommand is a thin call, and imports what it needs so that `--help` is quick."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -21,7 +23,10 @@ app = typer.Typer(
 )
 MODEL_NAMES = "hmc, ngd, meshcnn, meshwalker, attwalk, meshnet, pdmeshnet, meshformer or mme"
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")]
-Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases, or a folder.")]
+Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases; a folder; or a CSV.")]
+Labels = Annotated[
+    str | None, typer.Option(help="Where your parts are, if that is not plain: files, colours, groups or materials.")
+]
 Preset = Annotated[str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -68,12 +73,16 @@ def train(
     seed: Annotated[int, typer.Option(help="Seeds the weights, and any split that is not official.")] = 0,
     epochs: Annotated[int | None, typer.Option(help="Default: the preset's.")] = None,
     validation: Annotated[float, typer.Option(help="A share of the training meshes to hold out.")] = 0.0,
+    start: Annotated[str | None, typer.Option("--from", metavar="RUN", help="Fine-tune this run.")] = None,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate: train once for each of so many folds.")] = None,
+    labels: Labels = None,
     aligned: Annotated[bool, typer.Option("--aligned", help="All meshes stand the same way.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in the folder.")] = False,
 ) -> None:
     """Train a model and save the run. Repeat the command to resume after an interrupt."""
     with _interruptible("interrupted; repeat the command to resume"):
-        from mtut import training
+        from mtut import datasets, training
+        from mtut.training.distributed import leading
 
         changes: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
         if experts:
@@ -81,52 +90,68 @@ def train(
                 raise MtutError(f"only mme takes --experts, not {model}")
             # Commas separate experts too, unless they are part of a folder's name.
             changes["experts"] = [e for w in experts for e in ([w] if os.path.exists(w) else w.split(",")) if e]
-        run = training.train(
-            model,
-            data,
-            out,
-            preset=preset,
-            seed=seed,
-            validation=validation,
-            aligned=aligned or None,
-            overwrite=overwrite,
-            **changes,
-        )
-    if "validation" in run.history[-1]:
-        print(f"{run.history[-1]['validation']:.2%} on the validation curve's last epoch")
-    print(_score(run.metrics) if run.metrics else "no mesh was left over to test on")
-    print(f"saved in {out}")
+        changes |= {"preset": preset, "seed": seed, "validation": validation, "aligned": aligned or None}
+        changes |= {"start": start, "overwrite": overwrite}
+        source = datasets.load_dataset(data, seed, labels) if labels else data
+        if folds is not None:
+            scores = training.cross_validate(model, source, out, folds=folds, **changes)
+            lines = [_score(scores), "the folds: " + ", ".join(f"{fold['accuracy']:.2%}" for fold in scores["folds"])]
+        else:
+            run = training.train(model, source, out, **changes)
+            lines = [f"parts: {', '.join(run.classes)}"] * run.model.task.segment
+            if "validation" in run.history[-1]:
+                lines.append(f"{run.history[-1]['validation']:.2%} on the validation curve's last epoch")
+            lines.append(_score(run.metrics) if run.metrics else "no mesh was left over to test on")
+    if leading():
+        print(*lines, f"saved in {out}", sep="\n")
 
 
 @app.command()
-def evaluate(run: RunName, data: Data, as_json: AsJson = False) -> None:
+def evaluate(
+    run: RunName,
+    data: Data,
+    labels: Labels = None,
+    walks: Annotated[int | None, typer.Option(help="Walks a mesh, for a model that walks. Default: the run's.")] = None,
+    seed: Annotated[int, typer.Option(help="Seeds the walks and samples, not the split.")] = 0,
+    as_json: AsJson = False,
+) -> None:
     """Score a run on a data set's test split."""
     from mtut.training import load_run
 
     with _interruptible():
-        metrics = load_run(run).evaluate(data)
+        trained = load_run(run).resampled(walks, seed)
+        trained.record |= {"labels": labels} if labels else {}
+        metrics = trained.evaluate(data)
     print(json.dumps(metrics) if as_json else _score(metrics))
 
 
 @app.command()
-def predict(run: RunName, files: list[str], as_json: AsJson = False) -> None:
+def predict(
+    run: RunName,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="OBJ, OFF, PLY, STL or GLB files, or folders.")],
+    out: Annotated[str | None, typer.Option(help="A folder for a coloured PLY, labels and a picture of each.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier predictions in it.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Label mesh files. A bad file is reported, and the others go on."""
-    from mtut.progress import progress
-    from mtut.training import load_run
+    from tqdm import tqdm
 
-    trained, results = load_run(run), []
-    for file in (bar := progress(files, "predicting")):
-        try:
-            results.append(result := trained.predict(file))
-        except MtutError as error:
-            bar.write(f"mtut: {error}", sys.stderr)
-            continue
-        if not as_json:
-            bar.write(f"{file}: {_verdict(result)}")
+    from mtut.training import load_run
+    from mtut.training.predicting import predictions
+
+    results, failed = [], False
+    with _interruptible():
+        for result in predictions(load_run(run), files, out, overwrite):
+            if "error" in result:
+                tqdm.write(f"mtut: {result['error']}", sys.stderr)
+                failed = True
+            elif as_json:
+                results.append(result)
+            else:
+                tqdm.write(f"{result['file']}: {_verdict(result)}")
     if as_json:
         print(json.dumps(results))
-    if len(results) < len(files):
-        raise typer.Exit(1)
+    raise typer.Exit(int(failed))
 
 
 @app.command()
@@ -157,20 +182,27 @@ def retrieve(
 
 @app.command()
 def reproduce(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all.")] = None,
-    listing: Annotated[bool, typer.Option("--list", help="Show the stored results, and run nothing.")] = False,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all that we store.")] = None,
+    listing: Annotated[
+        bool, typer.Option("--list", help="Show each published figure and stored result; run nothing.")
+    ] = False,
+    stale: Annotated[bool, typer.Option("--stale", help="Run only the rows that are stale or missing.")] = False,
     preset: Preset = None,
 ) -> None:
     """Rerun published experiments, and write data/results/ID.json."""
     from mtut.training import reproduce as results
+    from mtut.training.experiments import EXPERIMENTS, experiment_of
+    from mtut.training.report import verdicts_table
     from mtut.training.tables import summary
 
-    failed = False
-    for name in results.chosen(ids):
+    failed, named = False, {name: experiment_of(name) for name in ids or EXPERIMENTS}
+    if listing and not ids:
+        print(verdicts_table(preset))
+    for name in named:
         try:
             if not listing:
                 with _interruptible("interrupted; repeat the command to resume"):
-                    results.reproduce(name, preset)
+                    results.reproduce(name, preset, stale)
         except MtutError as error:  # such as a data set that is not to be had; the others can still run
             print(f"mtut: {name} was not run: {error}", file=sys.stderr)
             failed = True
@@ -181,13 +213,18 @@ def reproduce(
 
 def _verdict(result: dict[str, Any]) -> str:
     if "label" in result:
-        return f"{result['label']} ({result['confidence']:.0%})"
-    counts = (f"{result['labels'].count(number)} {part}" for number, part in enumerate(result["parts"]))
-    return f"faces by part: {', '.join(counts)} (--json lists each face)"
+        strange = f"unlike any training mesh; the nearest class is {result['label']}"
+        text = strange if result["unfamiliar"] else f"{result['label']} ({result['confidence']:.0%})"
+    else:
+        counts = (f"{result['labels'].count(number)} {part}" for number, part in enumerate(result["parts"]))
+        text = "unlike any training mesh, so do not trust these " * bool(result["unfamiliar"])
+        text += f"faces by part: {', '.join(counts)}" + " (--out or --json gives each face)" * ("written" not in result)
+    return text + "".join(f"\n  wrote {file}" for file in result.get("written", ()))
 
 
 def _score(metrics: dict[str, Any]) -> str:
     text = "{accuracy:.2%} {metric} on {meshes} {split} meshes of {data}".format(**metrics)
+    text += f", with {metrics['walks']} walks a mesh" if "walks" in metrics else ""
     return text + (f" ({metrics['left_out']} more were trained on, and left out)" if metrics["left_out"] else "")
 
 
@@ -201,6 +238,9 @@ def _interruptible(advice: str = "interrupted") -> Iterator[None]:
 
 
 def main() -> None:
+    # Importing torch makes a million objects that live to the end. Looking them over for cycles would take a second.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         app()
     except MtutError as error:

@@ -38,6 +38,7 @@ class Model(nn.Module):
     """
 
     classifies, segments = True, False  # whether `forward` can give a row for each mesh, and for each face
+    test_seed = 0  # of whatever `sample` draws at prediction time
 
     def __init__(self, task: Task) -> None:
         super().__init__()

@@ -136,15 +136,15 @@ def _colours(
     if names is not None and len(present) and present[-1] >= len(names):
         raise MtutError(f"there is a label {present[-1]}, but only {len(names)} names")
     if ax and 0 < len(present) <= 20:
-        patches = [Patch(color=tuple(colour)) for colour in _label_colours(present)]
+        patches = [Patch(color=tuple(colour)) for colour in label_colours(present)]
         legend = ax.legend(patches, [""] * len(patches), loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=3)
         legend.set_frame_on(False)
         for text, label in zip(legend.get_texts(), present, strict=True):
             text.set(text=label if names is None else names[label], parse_math=False, fontsize=8)
-    return np.where(values[:, None] >= 0, _label_colours(values), np.nan)
+    return np.where(values[:, None] >= 0, label_colours(values), np.nan)
 
 
-def _label_colours(labels: np.ndarray) -> np.ndarray:
+def label_colours(labels: np.ndarray) -> np.ndarray:
     """Matplotlib's ten colours, then their light forms, then hues spaced by the golden ratio."""
     labels = labels.astype(np.int64)
     hues = 0.25 + 0.7 * plt.get_cmap("hsv")(labels * 0.618034 % 1)[:, :3]

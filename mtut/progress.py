@@ -1,5 +1,6 @@
 """One progress bar for all long work. It appears after a second, and TQDM_DISABLE=1 silences it."""
 
+import os
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -8,6 +9,8 @@ from tqdm import tqdm
 
 
 def progress(items: Iterable | None, doing: str, **options: Any) -> tqdm:
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
+        options["disable"] = True
     return tqdm(items, desc=doing, delay=1, leave=False, mininterval=0.5, **options)
 
 

@@ -8,9 +8,9 @@ import torch
 
 from mtut import MtutError
 from mtut.datasets import load_dataset
-from mtut.experts import MeshWalker
+from mtut.experts import MeshCNN, MeshWalker, PDMeshNet
 from mtut.mesh import random_rotation, shapes
-from mtut.model import Model, Task
+from mtut.model import Task
 from mtut.training import MODELS, collate, load_run, prepare, recipe_for, train
 
 SKILLS = [
@@ -73,7 +73,7 @@ def test_sampling_leaves_the_prepared_data_alone(model, toy):
     prepared = prepare(model.train(), toy.train[:1])
     before = prepared[0].clone()
     first, second = (model(collate(model, prepared, np.random.default_rng(seed))) for seed in (0, 1))
-    assert torch.equal(first, second) == (type(model).sample is Model.sample)  # MeshCNN and PD-MeshNet draw nothing
+    assert torch.equal(first, second) == isinstance(model, MeshCNN | PDMeshNet)  # which draw nothing
     assert all(torch.equal(value, prepared[0][key]) for key, value in before if torch.is_tensor(value))
 
 

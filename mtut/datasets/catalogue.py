@@ -7,6 +7,7 @@ from mtut import MtutError
 from mtut.datasets.dataset import Dataset, split
 from mtut.datasets.download import Archive, unpacked
 from mtut.datasets.folders import read_folder
+from mtut.datasets.listing import read_listing
 from mtut.datasets.toy import toy_folder
 
 
@@ -57,16 +58,19 @@ def fetch(name: str) -> Path:
     return unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
 
 
-def load_dataset(source: str | Path, seed: int = 0) -> Dataset:
-    """A named set or a folder. `seed` draws the split where there is no official one.
+def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None) -> Dataset:
+    """A named set, a folder or a CSV. `seed` draws the split where there is no official one.
 
+    `labels` says where your meshes' parts are, if that is not plain: "files", "colours", "groups" or "materials".
     A string that is a set's name always means that set: write `./toy` for a folder called `toy`.
     """
     if source not in NAMES:
-        folder = Path(source).expanduser()
-        if not folder.is_dir():
-            raise MtutError(f"{source}: no such folder, and not one of the data sets ({', '.join(NAMES)})")
-        return read_folder(folder, seed)
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise MtutError(f"{source}: no such folder or CSV, and not one of the data sets ({', '.join(NAMES)})")
+        return read_folder(path, seed, labels=labels) if path.is_dir() else read_listing(path, seed, labels)
+    if labels not in (None, "files"):
+        raise MtutError(f"{source}: a named set has its own labels, and none in {labels}")
     name = str(source)
     entry = CATALOGUE[name]
     data = read_folder(fetch(name), seed, entry.part_names)

@@ -1,6 +1,6 @@
 """A data set is lists of labelled mesh files; splits are seeded and stratified."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,12 @@ from scipy.spatial import KDTree
 from mtut import MtutError
 from mtut.mesh import Mesh, load, normalise
 from mtut.mesh.core import connected
+from mtut.mesh.files import MAX_FACES
 from mtut.progress import progress
+
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(["val", "valid", "validation"], "validation")
+TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Example:
     @cached_property
     def mesh(self) -> Mesh:
         """The repaired mesh, read on first use."""
-        return load(self.path)
+        return load(self.path, MAX_FACES)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Dataset:
     """Labelled meshes. With `segment`, `classes` names parts, and the examples are `PartsExample`s.
 
     `drawn` says that a seed, not a folder, chose the test meshes. `fragile` says that remeshing would erase what
-    tells the classes apart, so that training makes no remeshed copies.
+    tells the classes apart, so that training makes no remeshed copies. `labels` is where the parts came from.
     """
 
     name: str
@@ -49,6 +54,7 @@ class Dataset:
     drawn: bool = False
     segment: bool = False
     fragile: bool = False
+    labels: str | None = None
 
     def __repr__(self) -> str:
         sizes = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -62,21 +68,49 @@ class Dataset:
         train, validation = split(self.train, share, seed)
         return replace(self, train=train, validation=self.validation + validation)
 
+    def folds(self, count: int, seed: int) -> list["Dataset"]:
+        """Versions of the set in which each fold in turn is the test split. A test split that was given stays out."""
+        examples = sorted(self.train + self.validation + self.test * self.drawn, key=lambda e: e.path.parts)
+        rng = np.random.default_rng(seed)
+        units = [groups[at] for groups in _strata(examples) for at in rng.permutation(len(groups))]
+        if not 2 <= count <= len(units):
+            raise MtutError(f"{self.name}: folds must be from 2 to its {len(units)} distinct meshes or groups")
+        fold = {example: at % count for at, unit in enumerate(units) for example in unit}  # dealt like cards
+        sides = (([e for e in examples if fold[e] != k], [e for e in examples if fold[e] == k]) for k in range(count))
+        return [replace(self, train=train, test=test, validation=[], drawn=True) for train, test in sides]
+
+
+def assembled(name: str, found: dict[str | None, list[Example]], classes: list[str], seed: int) -> Dataset:
+    """A set from the examples of each split, or of None. With no test meshes, the seed holds some out."""
+    train, test = found.get(None) or found.get("train", []), found.get("test", [])
+    if drawn := not test:
+        train, test = split(train, TEST_SHARE, seed)
+    return Dataset(name, classes, train, test, found.get("validation", []), drawn=drawn)
+
 
 def split(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
     """Hold out `share` of each class: at least one mesh, but never its last. Copies and groups stay together."""
-    copies: dict[int, list[Example]] = defaultdict(list)
-    for example, shape in zip(examples, _kin(examples), strict=True):
-        copies[shape].append(example)
-    by_class = defaultdict(list)
-    for group in copies.values():
-        by_class[group[0].label].append(group)
-    rng = np.random.default_rng(seed)
+    rng, left = np.random.default_rng(seed), Counter(example.label for example in examples)
     held: set[Example] = set()
-    for _, groups in sorted(by_class.items()):
-        count = min(max(1, round(share * len(groups))), len(groups) - 1)
-        held.update(example for at in rng.permutation(len(groups))[:count] for example in groups[at])
+    for groups in _strata(examples):
+        wanted = min(max(1, round(share * len(groups))), len(groups) - 1)
+        for at in rng.permutation(len(groups)):
+            taken = Counter(example.label for example in groups[at])
+            if wanted and all(left[label] > count for label, count in taken.items()):
+                held.update(groups[at])
+                left, wanted = left - taken, wanted - 1
     return [e for e in examples if e not in held], [e for e in examples if e in held]
+
+
+def _strata(examples: list[Example]) -> list[list[list[Example]]]:
+    """For each class, its sets of meshes that must stay together. Groups that span classes count as one more class."""
+    together: dict[int, list[Example]] = defaultdict(list)
+    for example, kin in zip(examples, _kin(examples), strict=True):
+        together[kin].append(example)
+    by_class = defaultdict(list)
+    for group in together.values():
+        by_class["" if len({e.label for e in group if e.group}) > 1 else group[0].label].append(group)
+    return [groups for _, groups in sorted(by_class.items())]
 
 
 def _kin(examples: list[Example]) -> list[int]:

@@ -1,15 +1,22 @@
-"""Data sets whose meshes are labelled part by part, in MeshCNN's layout or in Labeled PSB's."""
+"""Data sets whose meshes are labelled part by part."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from mtut import MtutError
-from mtut.datasets.dataset import Example
+from mtut.datasets.dataset import Dataset, Example
+from mtut.datasets.labels import MAX_PARTS, SOURCES, UNLABELLED, lines_of, read_labels
+from mtut.datasets.sheets import read_sheet
 from mtut.mesh import Mesh, read
-from mtut.mesh.files import blaming
+from mtut.mesh.files import MAX_FACES, blaming
+from mtut.progress import progress
+
+ENDINGS = ("_labels.txt", ".faces.txt", ".vertices.txt", ".seg", ".labels", ".txt")
 
 
 @dataclass(frozen=True)
@@ -24,80 +31,117 @@ class Truth:
 
 @dataclass(frozen=True)
 class PartsExample(Example):
-    """A mesh with a label file. Its own `label` is empty."""
+    """A mesh with part labels, which are in `label_file`: maybe the mesh's own. Its `label` is empty."""
 
     label_file: Path
     classes: tuple[str, ...]
+    source: str = "files"  # one of `SOURCES`
+    renamed: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def truth(self) -> Truth:
-        mesh = read(self.path)
+        mesh, renamed = read(self.path, MAX_FACES), dict(self.renamed)
         with blaming(self.label_file):
-            try:
-                return (_edge_labels if self.label_file.suffix == ".eseg" else _face_lists)(self, mesh)
-            except MtutError:
-                raise
-            except ValueError as error:
-                raise MtutError(f"not a label file ({error})") from error
+            if self.label_file.suffix == ".eseg":
+                return _edge_labels(self, mesh)
+            found = read_labels(self.label_file, self.source)
+            parts = [_part(name, renamed) for name in found.names]
+            faces = found.on_faces(mesh, [self.classes.index(part) if part else -1 for part in parts])
+            if (faces < 0).all():
+                raise MtutError("no face is labelled")
+        return Truth(mesh, faces)
+
+
+def benchmark_label_file(mesh: Path) -> Path | None:
+    """`../seg/NAME.eseg` as in MeshCNN, or `NAME_labels.txt` as in Labeled PSB, if the mesh has either."""
+    places = [mesh.parent.parent / "seg" / f"{mesh.stem}.eseg", mesh.with_name(f"{mesh.stem}_labels.txt")]
+    return next(filter(Path.exists, places), None)
 
 
 def label_file(mesh: Path) -> Path | None:
-    """`../seg/NAME.eseg` or `NAME_labels.txt`, if the mesh has either."""
-    places = [mesh.parent.parent / "seg" / f"{mesh.stem}.eseg", mesh.with_name(f"{mesh.stem}_labels.txt")]
-    return next((place for place in places if place.exists()), None)
+    """The first file with one of the `ENDINGS` that lies beside the mesh, or in a `labels` folder."""
+    folders = mesh.parent, mesh.parent / "labels", mesh.parent.parent / "labels"
+    places = (folder / (mesh.stem + ending) for folder in folders for ending in ENDINGS)
+    return benchmark_label_file(mesh) or next(filter(Path.exists, places), None)
 
 
-def parts_examples(files: list[Path], names: tuple[str, ...] | None = None) -> list[PartsExample]:
-    """An example for each mesh file. Numbered parts are called `names`, or else "part 1" and so on."""
-    labelled = {}
-    for path in files:
-        if not (found := label_file(path)):
-            raise MtutError(f"{path}: other meshes have part labels, but there is no label file for this one")
-        labelled[path] = found
-    if len({file.suffix for file in labelled.values()}) > 1:
-        raise MtutError(f"{files[0].parent}: some meshes have .eseg labels and some _labels.txt; keep one kind")
-    words = {word for file in labelled.values() for word in _part_names(file)}
-    if found and found.suffix == ".eseg":
-        names = names or tuple(f"part {number + 1}" for number in range(max(map(int, words))))
-    return [PartsExample(path, "", file, names or tuple(sorted(words))) for path, file in labelled.items()]
+def parts_examples(
+    meshes: list[Path],
+    folder: Path,
+    names: tuple[str, ...] | None = None,
+    source: str | None = None,
+    files: list[Path] | None = None,
+) -> list[PartsExample] | None:
+    """An example for each mesh, or None if they have no parts. Edge labels are called `names`, or "part 1" and so on.
+
+    Args:
+        folder: Where a `parts.csv` may rename the labels.
+        source: One of `SOURCES`; by default the one that the meshes have.
+        files: Each mesh's label file, if they are not to be looked for.
+    """
+    if source not in (None, *SOURCES):
+        raise MtutError(f"unknown labels {source!r}: choose from {', '.join(SOURCES)}")
+    found: Sequence[Path | None] = files or [label_file(mesh) for mesh in meshes]
+    if not (source := source or ("files" if any(found) else _embedded(meshes))):
+        return None
+    if source == "files" and not all(found):
+        raise MtutError(f"{meshes[found.index(None)]}: there is no label file for this mesh")
+    files = list(filter(None, found)) if source == "files" else meshes
+    if len({file.suffix == ".eseg" for file in files}) > 1:
+        raise MtutError(f"{folder}: some meshes have .eseg labels and some not; keep one kind")
+    renamed = _renamed(folder / "parts.csv")
+    counts: Counter[str] = Counter()
+    for file in progress(files, "reading labels"):
+        with blaming(file):
+            words = _edge_words(file) if file.suffix == ".eseg" else read_labels(file, source).names
+        counts.update({_part(word, {} if file.suffix == ".eseg" else renamed) for word in words} - {""})
+    if files[0].suffix == ".eseg":
+        names = names or tuple(f"part {number + 1}" for number in range(max(map(int, counts))))
+    elif len(counts) > MAX_PARTS or (len(files) > 2 and max(counts.values(), default=0) == 1):
+        some = ", ".join(list(counts)[:4])
+        raise MtutError(f"{folder}: the meshes do not share their parts' names ({some}, ...); match them in parts.csv")
+    names = names or tuple(sorted(counts, key=int if all(map(str.isdecimal, counts)) else str))
+    pairs = zip(meshes, files, strict=True)
+    return [PartsExample(mesh, "", file, names, source, tuple(renamed.items())) for mesh, file in pairs]
 
 
-def _lines(file: Path) -> list[str]:
-    return [line.strip() for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
+def with_parts(data: Dataset, parts: list[PartsExample] | None) -> Dataset:
+    """The set, as one to segment if its examples are `parts`."""
+    return replace(data, classes=list(parts[0].classes), segment=True, labels=parts[0].source) if parts else data
 
 
-def _lists(file: Path) -> list[tuple[str, list[str]]]:
-    """Each part's name, with the face numbers on the lines after it."""
-    lists: list[tuple[str, list[str]]] = []
-    for line in filter(None, _lines(file)):
-        if not line.replace(" ", "").replace("\t", "").isdigit():
-            lists.append((line, []))
-        elif lists:
-            lists[-1][1].extend(line.split())
-        else:
-            raise MtutError(f"{file}: the first line must be a part's name, and the next its face numbers")
-    return lists
+def _embedded(meshes: list[Path]) -> str | None:
+    """What in the mesh files themselves divides them into parts."""
+    dividing = set()
+    for mesh in progress(meshes[:20], "looking for labels"):
+        with blaming(mesh):
+            sources = [source for source, suffix in SOURCES.items() if suffix == mesh.suffix.lower()]
+            names = {source: {_part(name, {}) for name in read_labels(mesh, source).names} for source in sources}
+        if names.get("groups") == names.get("materials"):
+            names.pop("groups", None)
+        dividing |= {source for source, parts in names.items() if len(parts) > 1}
+    if len(dividing) > 1:
+        first, second, *_ = sorted(dividing)
+        raise MtutError(f"{meshes[0].parent}: both {first} and {second} divide the meshes; choose with --labels")
+    return next(iter(dividing), None)
 
 
-def _part_names(file: Path) -> set[str]:
-    if file.suffix != ".eseg":
-        return {name for name, _ in _lists(file)}
-    words = set(_lines(file)) - {""}
-    if not words or not all(word.isdigit() and 0 < int(word) <= 1000 for word in words):
-        raise MtutError(f"{file}: every line must be one part number, from 1 to 1000")
+def _renamed(sheet: Path) -> dict[str, str]:
+    rows = read_sheet(sheet, {"label": (), "part": ("name",)}, 2).values() if sheet.exists() else ()
+    return {row["label"].casefold(): row["part"] for row in rows}
+
+
+def _part(label: str, renamed: dict[str, str]) -> str:
+    """The part that a label stands for; "" if none."""
+    part = renamed.get(label.casefold(), label)
+    return "" if UNLABELLED.fullmatch(part) else part
+
+
+def _edge_words(file: Path) -> list[str]:
+    words = lines_of(file)
+    if not words or not all(word.isdecimal() and 0 < int(word) <= MAX_PARTS for word in words):
+        raise MtutError(f"every line must be one part number, from 1 to {MAX_PARTS}")
     return words
-
-
-def _face_lists(example: PartsExample, mesh: Mesh) -> Truth:
-    labels = np.full(len(mesh.stand_in), -1)
-    for name, numbers in _lists(example.label_file):
-        faces = np.array(numbers, dtype=np.int64) - 1
-        if len(outside := faces[(faces < 0) | (faces >= len(labels))]):
-            raise MtutError(f"it labels face {outside[0] + 1}, but the mesh's faces are 1 to {len(labels)}")
-        labels[faces] = example.classes.index(name)
-    if (labels < 0).all():
-        raise MtutError("no face is labelled")
-    return Truth(mesh, labels)
 
 
 def _edge_labels(example: PartsExample, mesh: Mesh) -> Truth:
@@ -105,13 +149,17 @@ def _edge_labels(example: PartsExample, mesh: Mesh) -> Truth:
     file = example.label_file
     line_of_edge = np.unique(mesh.face_edges, return_index=True)[1].argsort().argsort()
 
-    def on_edges(rows: np.ndarray) -> np.ndarray:
+    def on_edges(file: Path) -> np.ndarray:
+        try:
+            rows = np.loadtxt(lines := lines_of(file)).reshape(len(lines), -1)
+        except ValueError as error:
+            raise MtutError(f"not a label file ({error})") from error
         if len(rows) != len(mesh.edges):
             raise MtutError(f"{len(rows)} labels for the {len(mesh.edges)} edges of {example.path.name}")
         return rows[line_of_edge]
 
-    edges = on_edges(np.loadtxt(_lines(file), dtype=np.int64, ndmin=1) - 1)
+    edges = on_edges(file)[:, 0].astype(np.int64) - 1
     a, b, c = edges[mesh.face_edges.T]
     soft_file = file.parent.parent / "sseg" / f"{file.stem}.seseg"
-    soft = on_edges(np.loadtxt(_lines(soft_file), ndmin=2) > 0) if soft_file.exists() else None
+    soft = on_edges(soft_file) > 0 if soft_file.exists() else None
     return Truth(mesh, np.where(b == c, b, a)[mesh.stand_in], edges, soft)

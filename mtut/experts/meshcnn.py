@@ -12,6 +12,7 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
 from mtut.experts.collapse import Surface, collapse, edge_neighbours, surface_of
+from mtut.experts.flips import flipped_and_slid
 from mtut.experts.parts import context_channels, context_features, rising_order, tensors
 from mtut.experts.patches import patches
 from mtut.experts.sparse import average, average_of_three
@@ -90,6 +91,8 @@ class MeshCNN(Model):
             which hides how much of a feature the mesh has, and makes learning slow.
         signed: Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
         context: Whether an edge also reads `context_features` at its ends, which the paper's does not.
+        lengths: Whether it also reads its own length and the other five of HMC's edge features.
+        flips: In training a classifier, the share of flat edges to flip: see `flipped_and_slid`.
     """
 
     segments = True
@@ -103,12 +106,17 @@ class MeshCNN(Model):
         batch_norm: bool = False,
         signed: bool = False,
         context: bool = False,
+        lengths: bool = False,
+        flips: float = 0.0,
     ) -> None:
         super().__init__(task)
         if min(widths, default=0) < 1 or len(keep) < len(widths) - task.segment:
             raise MtutError("MeshCNN needs positive `widths`, and a share to `keep` for each pooled stage")
         self.keep, self.signed, self.context = keep[: len(widths) - task.segment], signed, context
-        channels = 5 + context * context_channels(task.aligned)
+        if flips and task.segment:
+            raise MtutError("flips would move the borders between parts, so only a classifier takes them")
+        self.lengths, self.flips = lengths, flips
+        channels = 5 + 6 * lengths + context * context_channels(task.aligned)
         self.standardise = Standardise(channels)
         if task.segment:
             self.down = nn.ModuleList(SegmenterStage(a, b, units) for a, b in pairwise([channels, *widths]))
@@ -122,15 +130,25 @@ class MeshCNN(Model):
     def prepare(self, mesh: Mesh) -> Data:
         """(E, 5): the dihedral angle, the two opposite angles, and the two ratios of height to length."""
         features = cell_features(mesh)
-        x = (log_scaled(features) if self.signed else features)[1][:, [0, 2, 3, 4, 5]]
+        x = (log_scaled(features) if self.signed else features)[1][:, range(10) if self.lengths else [0, 2, 3, 4, 5]]
+        if self.lengths:
+            x = np.c_[x, np.log(np.linalg.norm(np.subtract(*mesh.vertices[mesh.edges.T]), axis=1) + 1e-3)]
         if not self.signed:
             x[:, 0] = np.pi - np.abs(x[:, 0])
         if self.context:
             x = np.concatenate([x, context_features(mesh, self.task.aligned)[mesh.edges].mean(axis=1)], axis=1)
-        return EdgeData(**tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges))
+        itself = {"points": mesh.vertices, "triangles": mesh.faces} if self.flips else {}
+        return EdgeData(**tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **itself))
 
     def preparation(self) -> dict[str, Any]:
-        return {"signed": self.signed, "context": self.context}
+        return {"signed": self.signed, "context": self.context, "lengths": self.lengths, "flips": bool(self.flips)}
+
+    def sample(self, data: Data, rng: np.random.Generator) -> Data:
+        if self.training and self.flips:
+            data.update(
+                self.prepare(flipped_and_slid(Mesh(data.points.numpy(), data.triangles.numpy()), self.flips, rng))
+            )
+        return data
 
     def calibrate(self, batch: Batch) -> None:
         self.standardise.fit(batch.x)

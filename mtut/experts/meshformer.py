@@ -85,7 +85,7 @@ class Relation(nn.Module):
         keys = k @ torch.block_diag(*self.a * self.mu / size**0.5)
         # Each head of each node counts as a node of its own.
         target, source = (
-            (nodes[:, None] * heads + torch.arange(heads).to(nodes)).flatten() for nodes in (target, source)
+            (nodes[:, None] * heads + torch.arange(heads, device=q.device)).flatten() for nodes in (target, source)
         )
         weights = softmax(dots(q.reshape(-1, size), keys.view(-1, size), target, source), target, None, len(q) * heads)
         return mix(messages.view(-1, size), weights, target, source, len(q) * heads).view(q.shape)

@@ -12,7 +12,6 @@ from mtut import MtutError
 from mtut.experts.parts import BatchNorm, tensors
 from mtut.experts.sparse import average_of_three
 from mtut.mesh import Mesh
-from mtut.mesh.core import NEXT
 from mtut.mesh.pose import unsure_pose
 from mtut.model import Model, Task
 
@@ -112,7 +111,7 @@ class MeshNet(Model):
     def embed(self, batch: Batch) -> Tensor:
         """(B, 4 width) the head's last hidden layer."""
         corners, normal, neighbours = batch.vectors[:, :3], batch.vectors[:, 3], batch.neighbour_index.T
-        pairs = self.corner_pairs(torch.cat([corners, corners[:, NEXT]], dim=2).transpose(0, 1).flatten(0, 1))
+        pairs = self.corner_pairs(torch.cat([corners, corners.roll(-1, 1)], dim=2).transpose(0, 1).flatten(0, 1))
         corner = self.corners(pairs.unflatten(0, (3, -1)).mean(dim=0))
         kernel = self.kernel_norm(self.kernels(normal, neighbours)).relu()
         structural = self.structural(torch.cat([corner, kernel, normal], dim=1))

@@ -1,5 +1,7 @@
 """Small pieces that several experts use."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -22,13 +24,17 @@ def context_features(mesh: Mesh, placed: bool) -> np.ndarray:
 
     The 32 are standardised over the mesh, which takes out much of what differs between sources of meshes.
     """
+    place = [mesh.vertices, vertex_normals(mesh)] if placed else []
+    return np.concatenate([*place, _surroundings(mesh)], axis=1)
+
+
+@functools.lru_cache(maxsize=8)  # the experts of a mixture ask about the same meshes in turn
+def _surroundings(mesh: Mesh) -> np.ndarray:
     signature = np.log(wave_kernel_signature(*spectrum(mesh)) + 1e-2)
     around = np.concatenate([signature, np.sqrt(spin_images(mesh, 0.12))], axis=1)
     areas = vertex_areas(mesh)
     around -= np.average(around, axis=0, weights=areas)
-    around /= np.sqrt(np.average(around**2, axis=0, weights=areas) + 1e-4)
-    place = [mesh.vertices, vertex_normals(mesh)] if placed else []
-    return np.concatenate([*place, around], axis=1)
+    return around / np.sqrt(np.average(around**2, axis=0, weights=areas) + 1e-4)
 
 
 def context_channels(placed: bool) -> int:

@@ -30,7 +30,8 @@ def dots_plain(x: Tensor, y: Tensor, target: Tensor, source: Tensor) -> Tensor:
 def average(x: Tensor, target: Tensor, rows: int, source: Tensor | None = None) -> Tensor:
     """(rows, d) each target's mean over its sources, or zero. By default, pair p's source is row p of `x`."""
     source = torch.arange(len(x), device=x.device) if source is None else source
-    return mix(x, 1 / torch.bincount(target, minlength=rows).to(x.dtype)[target], target, source, rows)
+    counts = x.new_zeros(rows).scatter_add_(0, target, x.new_ones(len(target)))  # `bincount` would wait for a GPU
+    return mix(x, 1 / counts[target], target, source, rows)
 
 
 def average_of_three(x: Tensor, triples: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ class Steps(nn.Module):
         length, radius = _dot(step, step).sqrt(), _dot(pos, pos).sqrt()
         ahead, outward = step / (length + 1e-9), pos / (radius + 1e-9)
         before = torch.cat([torch.zeros_like(ahead[:, :1]), ahead[:, :-1]], dim=1)
-        left = n_from[NEXT] * ahead[PREVIOUS] - n_from[PREVIOUS] * ahead[NEXT]  # the cross product
+        left = n_from.roll(-1, 0) * ahead.roll(1, 0) - n_from.roll(1, 0) * ahead.roll(-1, 0)  # the cross product
 
         count = len(batch.pos)
         known, wanted = batch.edge_index[0] * count + batch.edge_index[1], walks[:-1] * count + walks[1:]

@@ -7,7 +7,7 @@ from torch_geometric.data import Data
 from mtut import MtutError
 from mtut.hmc.attention import CrossRankAttention, SameRankAttention
 
-ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
+ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "identity": lambda x: x}
 
 Cells = tuple[Tensor, Tensor, Tensor]  # features on vertices (V, d), edges (E, d) and faces (F, d)
 
@@ -49,4 +49,4 @@ class HMCLayer(nn.Module):
     def merge(self, first: Tensor, second: Tensor | None = None) -> Tensor:
         """phi_a(sum of phi_u(message)), for the one or two messages that reach a rank."""
         total = self.phi(first) if second is None else self.phi(first) + self.phi(second)
-        return total if self.phi is torch.relu_ else total.tanh()  # ReLU leaves a sum of ReLUs as it is
+        return total.tanh() if self.phi is torch.tanh_ else total  # ReLU leaves a sum of ReLUs as it is

@@ -36,7 +36,7 @@ class HMC(Model):
     Args:
         width: Channels on every rank, at both levels.
         layers: How many two-level layers to stack.
-        activation: "relu" or "tanh".
+        activation: "relu", "tanh" or "identity".
         residual: Whether each layer after the first adds its result to its input.
         scaled: Whether to take logarithms of sizes and ratios, and to standardise every feature.
         stretch: The standard deviation of a random scale along each axis, in training.

@@ -1,5 +1,6 @@
 """Open a mesh file of any supported format, or say in one line why not."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +16,10 @@ from mtut.mesh.repair import close_seams, drop_repeated_faces, orient, repair, w
 READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl, ".glb": read_glb}
 SUFFIXES = tuple(READERS)
 MAX_BYTES = 500_000_000
+MAX_FACES = 2_000_000  # of a model's input
 
 
-def read(path: str | Path) -> Mesh:
+def read(path: str | Path, most_faces: int | None = None) -> Mesh:
     """The file's own vertices and faces, with polygons cut into triangles and nothing repaired."""
     path = Path(path).expanduser()
     with blaming(path):
@@ -30,17 +32,37 @@ def read(path: str | Path) -> Mesh:
             raise MtutError("the file is empty")
         if size > MAX_BYTES:
             raise MtutError(f"{size / 1e6:.0f} MB is over the limit of {MAX_BYTES / 1e6:.0f} MB")
+        content = path.read_bytes()
         try:
-            return READERS[path.suffix.lower()](path.read_bytes())
+            if most_faces:  # before the slow part, and again once polygons are triangles
+                check_size(_least_faces(content, path.suffix.lower()), most_faces)
+            mesh = READERS[path.suffix.lower()](content)
+            check_size(len(mesh.faces), most_faces)
+            return mesh
         except (MtutError, OSError):
             raise
         except Exception as error:  # a damaged file can fail a parser in any number of ways
             raise MtutError(f"not valid {path.suffix[1:].upper()} ({error!r})") from error
 
 
-def load(path: str | Path) -> Mesh:
+def check_size(faces: int, most_faces: int | None) -> None:
+    if most_faces and faces > most_faces:
+        raise MtutError(f"{faces:,} faces is over the limit of {most_faces:,}: simplify it first")
+
+
+def _least_faces(content: bytes, suffix: str) -> int:
+    """How many faces a file has at least, without parsing it."""
+    if suffix == ".stl" and (count := int.from_bytes(content[80:84], "little")) == (len(content) - 84) // 50:
+        return count
+    if suffix in (".obj", ".stl"):
+        return content.count(b"\nf " if suffix == ".obj" else b"endfacet")
+    declared = re.search(rb"(?m)^(?:element face|\w*OFF\s*\d+)\s+(\d+)", content[:10_000])
+    return int(declared[1]) if declared else 0
+
+
+def load(path: str | Path, most_faces: int | None = None) -> Mesh:
     """Read a file and repair it. Positions and units stay as they are."""
-    mesh = read(path)
+    mesh = read(path, most_faces)
     with blaming(path):
         mesh = repair(mesh)
         if not mesh.areas.any():

@@ -5,6 +5,7 @@ General mesh libraries regroup faces by material or by corner count, which would
 
 import io
 import re
+from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -39,6 +40,17 @@ def read_obj(content: bytes) -> Mesh:
     return triangulate(coordinates(points), corners, sizes)
 
 
+def obj_tags(content: bytes, keyword: str) -> list[str]:
+    """For each face, the name on the latest `g`, `o` or `usemtl` line; "" before the first."""
+    tags, name = [], ""
+    for found, rest in re.findall(rf"^[ \t]*(f|{keyword})(?:[ \t](.*))?$", decoded(content), flags=re.MULTILINE):
+        if found == "f":
+            tags.append(name)
+        else:
+            name = re.sub(r"(^|\s)#\s.*", "", rest)  # in "Material #25", the # starts no comment
+    return tags
+
+
 def read_off(content: bytes) -> Mesh:
     """Geomview OFF in text, with or without colours, and with counts glued to the header as in ModelNet."""
     header = re.match(r"\s*(?:ST)?C?N?OFF\s*(?:(BINARY)|(\d+)\s+(\d+).*)", text := uncommented(content))
@@ -47,12 +59,11 @@ def read_off(content: bytes) -> Mesh:
     if header[1]:
         raise MtutError("binary OFF is not supported: save it as text OFF, OBJ or PLY")
     vertex_count, face_count = int(header[2]), int(header[3])
-    lines = [line for line in text[header.end() :].split("\n") if line.strip()]
+    lines = list(filter(str.strip, text[header.end() :].split("\n")))
     if len(lines) != vertex_count + face_count:
         cause = "cut off" if len(lines) < vertex_count + face_count else "longer than its header says"
         raise MtutError(f"the file is {cause}: {len(lines)} lines for {vertex_count} vertices and {face_count} faces")
-    rows = [line.split() for line in lines[vertex_count:]]
-    return triangulate(coordinates(lines[:vertex_count]), *counted_lists(rows))
+    return triangulate(coordinates(lines[:vertex_count]), *counted_lists(lines[vertex_count:]))
 
 
 def read_stl(content: bytes) -> Mesh:
@@ -90,8 +101,8 @@ def read_glb(content: bytes) -> Mesh:
 
 
 def decoded(content: bytes) -> str:
-    """Text with plain line ends. Only names and comments can be outside ASCII, and neither is used."""
-    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()
+    """Text with plain line ends. Only names and comments can be outside ASCII."""
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="backslashreplace").read()
 
 
 def uncommented(content: bytes) -> str:
@@ -111,8 +122,13 @@ def coordinates(lines: list[str]) -> np.ndarray:
     return points
 
 
-def counted_lists(rows: list[list[str]], at: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Polygons from rows that hold a corner count in column `at`, and then that many vertex numbers."""
+def counted_lists(lines: list[str], at: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Polygons from lines that hold a corner count in column `at`, and then that many vertex numbers."""
+    with suppress(ValueError):  # the usual file, whose faces are all triangles
+        table = np.loadtxt(lines or ["0"], dtype=np.int64, usecols=range(at, at + 4), ndmin=2)
+        if (table[:, 0] == 3).all():
+            return table[:, 1:].ravel(), table[:, 0]
+    rows = [line.split() for line in lines]
     promised = [int(row[at]) for row in rows]
     corners, sizes = end_to_end([row[at + 1 : at + 1 + n] for row, n in zip(rows, promised, strict=True)])
     if len(short := np.flatnonzero(sizes != promised)):

@@ -7,6 +7,20 @@ from mtut import MtutError
 from mtut.mesh.core import Mesh, sum_rows
 
 
+class Polygons(Mesh):
+    """Triangles that remember the polygons that they were cut from."""
+
+    corners: np.ndarray
+    sizes: np.ndarray
+
+
+def polygons_of(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """An unrepaired mesh's faces as its file has them: their vertex numbers end to end, and their lengths."""
+    if isinstance(mesh, Polygons):
+        return mesh.corners, mesh.sizes
+    return mesh.faces.ravel(), np.full(len(mesh.faces), 3)
+
+
 def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> Mesh:
     """Build a mesh from polygons: `corners` lists their vertex numbers end to end, `sizes` their lengths.
 
@@ -31,7 +45,9 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
         rows[:] = ring[0]  # corners in a line need fewer triangles; welding drops the spare ones
         rows[: len(ears)] = ears
     largest_first = np.lexsort([-Mesh(vertices, faces).areas, origin])
-    return Mesh(vertices, faces, origin, largest_first[first_triangle])
+    mesh = Polygons(vertices, faces, origin, largest_first[first_triangle])
+    mesh.corners, mesh.sizes = corners, sizes
+    return mesh
 
 
 def _clip_ears(points: np.ndarray, normal: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from mtut.mesh.repair import orient
 from mtut.mesh.shapes import subdivide
 
 SLIVER = 0.05  # a sliver is this much less high than it is long
+DENSE = 100_000  # faces
 
 
 def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even: bool = False) -> Mesh:
@@ -20,6 +21,10 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
     # Collapses need a manifold, so the surface is cut where it is not one.
     cut, source = igl.split_nonmanifold(mesh.faces)
     fine = Mesh(mesh.vertices[source], cut)
+    if len(fine.faces) > max(DENSE, 20 * faces):
+        from mtut.mesh.thinning import thinned  # numba is slow to import
+
+        mesh = fine = thinned(fine, max(DENSE // 4, 10 * faces))
     while len(fine.faces) < (1.5 * faces if rng else faces):
         fine = subdivide(fine)
     points = fine.vertices

@@ -67,10 +67,16 @@ def orient(mesh: Mesh) -> Mesh:
 
 def first_equal_row(rows: np.ndarray) -> np.ndarray:
     """(N,) for each of `rows` (N, d), the number of the first row that equals it."""
-    order = np.lexsort(rows.T)  # stable, so each run of equal rows starts with the earliest
-    starts = np.r_[True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1)]
+    keys = np.zeros(len(rows), np.uint64)  # sorting by a 64-bit hash is several times quicker than by d columns
+    for column in rows.T:
+        keys ^= (column + 0.0).view(np.uint64)  # -0.0 becomes 0.0
+        for _ in range(2):
+            keys = (keys ^ keys >> 32) * 0x9E3779B97F4A7C15
+    order = keys.argsort()
+    ordered = rows[order]
+    starts = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
     first = np.empty_like(order)
-    first[order] = order[starts][np.cumsum(starts) - 1]
+    first[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts) - 1]
     return first
 
 

@@ -14,13 +14,17 @@ class Tokenizer(nn.Module):
     def __init__(self, width: int, keep: int, pooling: str = "sag", heads: int = 2) -> None:
         super().__init__()
         self.keep = keep
-        self.scorer = GATConv(width, 1, heads, concat=False) if pooling == "sag" else nn.Linear(width, 1)
+        sag = pooling == "sag"
+        self.scorer = GATConv(width, 1, heads, concat=False, add_self_loops=False) if sag else nn.Linear(width, 1)
 
     def scores(self, h: Tensor, edge_index: Tensor, patch: Tensor) -> Tensor:
         """(V,) from features `h` (V, d), edges (2, P) and each vertex's patch (V,)."""
         if isinstance(self.scorer, nn.Linear):
             return self.scorer(h)[:, 0]
-        return self.scorer(h, edge_index[:, patch[edge_index[0]] == patch[edge_index[1]]])[:, 0]
+        # An edge that leaves its patch goes to a spare vertex. To drop it, the host would have to wait for a count.
+        inside = edge_index.where(patch[edge_index[0]] == patch[edge_index[1]], len(h))
+        loops = torch.arange(len(h), device=h.device).expand(2, -1)
+        return self.scorer(torch.cat([h, h[:1]]), torch.cat([inside, loops], dim=1))[:-1, 0]
 
     def forward(self, h: Tensor, edge_index: Tensor, patch: Tensor, patches: int) -> tuple[Tensor, Tensor]:
         """Tokens Y (K, patches, d), and g (K, patches): each token's vertex, or -1 if the patch has too few."""

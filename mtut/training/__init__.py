@@ -3,6 +3,7 @@
 from mtut.batches import collate
 from mtut.training.comparison import compare, experts_of, gate_weights
 from mtut.training.device import choose_device
+from mtut.training.folds import cross_validate
 from mtut.training.inputs import prepare
 from mtut.training.loop import train
 from mtut.training.mixing import train_mixture
@@ -17,6 +18,7 @@ __all__ = [
     "choose_device",
     "collate",
     "compare",
+    "cross_validate",
     "descriptors",
     "experts_of",
     "gate_weights",

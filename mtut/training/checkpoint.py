@@ -9,12 +9,12 @@ import torch
 
 from mtut import MtutError
 from mtut.storage import write_bytes
-from mtut.training.runs import CHECKPOINT, METRICS, RECORD, WEIGHTS, Run, tensors_of
+from mtut.training.runs import CHECKPOINT, METRICS, RECORD, SHAPES, WEIGHTS, Run, tensors_of
 
 
 def refuse_to_overwrite(folder: Path) -> None:
     """Stop before any work if training would replace a finished run, or files that look like one."""
-    names = [RECORD] if (folder / CHECKPOINT).exists() else [RECORD, WEIGHTS, METRICS]
+    names = [RECORD] if (folder / CHECKPOINT).exists() else [RECORD, WEIGHTS, METRICS, SHAPES]
     for name in names:
         if (folder / name).exists():
             raise MtutError(f"{folder}: already holds {name}; choose another folder, or pass --overwrite")
@@ -39,8 +39,13 @@ def resume(folder: Path, run: Run, optimiser: torch.optim.Optimizer, overwrite: 
                 group, name = key.split("/", 1)
                 groups[group][name] = file.get_tensor(key).clone()
         wanted = json.loads(json.dumps(run.record))
-        record["recipe"] = {"schedule": None} | record["recipe"]  # the first release had no such option
-        differing = [key for key in wanted if key not in ("history", "mtut") and wanted[key] != record.get(key)]
+        # An option that the checkpoint lacks was off. `doubt` plays no part in training.
+        lacking = {name: value for name, value in wanted["recipe"].items() if not value or name == "doubt"}
+        settings = {name: value for name, value in wanted["recipe"]["settings"].items() if not value}
+        record["recipe"] = lacking | record["recipe"] | {"settings": settings | record["recipe"]["settings"]}
+        differing = [
+            key for key in wanted | record if key not in ("history", "mtut") and wanted.get(key) != record.get(key)
+        ]
         obstacle = differing and f"an unfinished run with another {differing[0]}; repeat its command to resume it"
     except safetensors.SafetensorError:
         obstacle = "a damaged checkpoint; choose another folder"

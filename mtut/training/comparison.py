@@ -31,7 +31,7 @@ def experts_of(run: Run) -> list[Run]:
     """A mixture's experts as they are now, each as a run of its own."""
     each = zip(_mixture_of(run).experts, run.record["experts"], strict=True)
     shared: dict[str, Any] = {key: value for key, value in run.record.items() if key != "experts"} | {"history": []}
-    return [Run(model, shared | record) for model, record in each]
+    return [Run(model, shared | record, familiar=run.familiar) for model, record in each]
 
 
 @torch.no_grad()
@@ -48,7 +48,8 @@ def compare(
     """For each method, each metric's {"score", "gain", "error"} on the meshes that the mixture never trained on.
 
     The gain is the mixture's score less the method's, and the error is the standard error of that paired difference.
-    The oracle takes, for each mesh, the expert that does best on it.
+    The oracle takes, for each mesh, the expert that does best on it. "The gate's choice" is the paper's chooser: the
+    mixture with no second opinion.
 
     Args:
         before: The experts as the mixture got them.
@@ -80,6 +81,9 @@ def compare(
             results["soft average" + suffix] = score([v.mean(axis=0) for v in by_mesh])
             best = np.argmax([scores["accuracy"] for scores in singly.values()], axis=0)
             results["oracle" + suffix] = score([v[j] for v, j in zip(by_mesh, best, strict=True)])
+    if _mixture_of(run).doubt:
+        chosen = gate_weights(run, examples).argmax(axis=1)
+        results["the gate's choice"] = score([v[j] for v, j in zip(by_mesh, chosen, strict=True)])
     results["mixture"] = ours = score(_probabilities(run, examples))
     return {name: {metric: _paired(ours[metric], x) for metric, x in row.items()} for name, row in results.items()}
 

@@ -10,8 +10,13 @@ from mtut import MtutError
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """`name`, else MTUT_DEVICE, else CUDA when there is one, else the CPU. An absent device is an error."""
+    """`name`, else MTUT_DEVICE, else CUDA when there is one, else the CPU. An absent device is an error.
+
+    Under torchrun, "cuda" is each process's own GPU.
+    """
     name = name or os.environ.get("MTUT_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     present = ["cpu", *["cuda"] * torch.cuda.is_available()]
     present += [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     if name not in present:

@@ -20,7 +20,7 @@ from mtut import __version__, config
 from mtut.datasets import Example
 from mtut.datasets.parts import PartsExample
 from mtut.mesh import Mesh, load, repair, shapes
-from mtut.mesh.files import blaming
+from mtut.mesh.files import MAX_FACES, blaming, check_size
 from mtut.model import Model, Task
 from mtut.progress import progress
 from mtut.storage import digest, write_bytes
@@ -134,12 +134,20 @@ def _write(path: Path, data: Data) -> None:
         write_bytes(path, _to_bytes(data))
 
 
-def _prepare_source(model: Model, source: Source, copy: int, cache: Cache | None) -> Data:
+def opened(source: Source) -> tuple[Mesh, str | None]:
+    """The repaired mesh, and its file if it has one."""
     if isinstance(source, Mesh):
-        mesh, name = repair(source), repr(source)
-    else:
-        mesh, name = (source.mesh, str(source.path)) if isinstance(source, Example) else (load(source), str(source))
-    with blaming(name):
+        check_size(len(source.faces), MAX_FACES)
+        return repair(source), None
+    return (source.mesh, str(source.path)) if isinstance(source, Example) else (load(source, MAX_FACES), str(source))
+
+
+def _prepare_source(model: Model, source: Source, copy: int, cache: Cache | None) -> Data:
+    return prepare_opened(model, *opened(source), copy, cache)
+
+
+def prepare_opened(model: Model, mesh: Mesh, file: str | None, copy: int = 0, cache: Cache | None = None) -> Data:
+    with blaming(file or repr(mesh)):
         data = cache.prepared(model, mesh, copy) if cache else _prepare(model, working_mesh(mesh, model.task, copy))
     if model.task.segment:  # carry the two maps through the repair, to the file's own faces
         data.working_face = data.working_face[torch.tensor(mesh.stand_in)]

@@ -18,9 +18,12 @@ from mtut.model import Model, Task
 from mtut.training.checkpoint import refuse_to_overwrite, resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
+from mtut.training.distributed import Step, agree_on_buffers, leading, place_in_team, shared, summed, wait_for_all
+from mtut.training.familiar import Familiar
 from mtut.training.inputs import labelled
 from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
-from mtut.training.runs import CHECKPOINT, FORMAT, Run
+from mtut.training.runs import CHECKPOINT, FORMAT, Run, load_run
+from mtut.training.tuning import inherited, take_over
 from mtut.training.working import task_of
 
 CALIBRATION_MESHES = 256
@@ -37,6 +40,7 @@ def train(
     seed: int = 0,
     aligned: bool | None = None,
     validation: float = 0.0,
+    start: Run | str | Path | None = None,
     overwrite: bool = False,
     device: str | None = None,
     curves: bool = True,
@@ -46,37 +50,46 @@ def train(
 
     Args:
         model: A name from `MODELS`, or a subclass of `Model`. "mme" calls `train_mixture`, with `experts=[...]`.
-        data: A data set, its name, or a folder.
+        data: A data set, its name, a folder or a CSV.
         out: Where to save the run. Repeating an interrupted call resumes it; a finished run is kept, unless
             `overwrite` is set.
         seed: Fixes the weights, the batches, the augmentation and any split that is not official.
         aligned: Whether all meshes stand the same way. By default, as the data set says.
         validation: A share of the training meshes to hold out, and to score after each epoch.
+        start: A run of the same model to fine-tune. Its classes may differ.
         curves: Whether a notebook shows live curves.
         changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
     if model == "mme":
         from mtut.training.mixing import train_mixture  # which trains its experts with this function
 
+        if start:
+            raise MtutError("a mixture is not fine-tuned: fine-tune its experts, and mix those")
         options: dict[str, Any] = {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
         options |= {"overwrite": overwrite, "device": device, "curves": curves}
         return train_mixture(changes.pop("experts", None), data, out, **options, **changes)
     kind, place = model_class(model), choose_device(device)
     recipe_for(model, preset, not kind.classifies, **changes)  # a mistyped option should not wait for a download
+    if start and not isinstance(start, Run):
+        start = load_run(start, None if isinstance(model, str) else model, device)
     data, folder = begin(data, out, seed, validation, overwrite)
+    if isinstance(start, Run):
+        changes = inherited(start, kind, data, recipe_for(model, preset, data.segment), changes)
     recipe = recipe_for(model, preset, data.segment, **changes)
 
     torch.manual_seed(seed)
     task = task_of(data, recipe.faces, aligned)
     network = kind(task, **recipe.settings).to(place)
+    run = Run(network, new_record(model_name(kind), preset, seed, recipe, task, data))
+    if isinstance(start, Run):
+        take_over(run, start)
     # All splits are prepared first, so that a bad test file stops the run before it trains.
-    seen = {example.mesh.digest for example in data.train}
+    seen = set(run.record["split"]["train"])
     unseen = ([e for e in part if e.mesh.digest not in seen] for part in (data.validation, data.test))
     held_out, _ = (labelled(network, part, data.classes) for part in unseen)
     training = [
         labelled(network, data.train, data.classes, copy) for copy in range(1 + copies_for(data, recipe.copies))
     ]
-    run = Run(network, new_record(model_name(kind), preset, seed, recipe, task, data))
     with cpu_threads(recipe.threads):
         _fit(run, recipe, training, held_out, folder, overwrite, curves)
     return finish(run, data, folder)
@@ -93,7 +106,7 @@ def begin(
         refuse_to_overwrite(folder)
     data = data if isinstance(data, Dataset) else load_dataset(data, int(seed))
     data = data.with_validation(validation, int(seed)) if validation else data
-    _check_classes(data)
+    check_classes(data)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
     return data, folder
@@ -112,16 +125,18 @@ def new_record(model: str, preset: str | None, seed: int, recipe: Recipe, task: 
         "classes": data.classes,
         "split": {name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")},
         "history": [],
-    }
+    } | ({} if data.labels in (None, "files") else {"labels": data.labels})
 
 
 def finish(run: Run, data: Dataset, folder: Path | None) -> Run:
     """Score the run, if there is a test mesh that it has not seen, and save it."""
     if set(run.record["split"]["test"]) - set(run.record["split"]["train"]):
         run.metrics = run.evaluate(data)
-    if folder:
+    run.familiar = Familiar.of(data.train, data.classes)
+    if folder and leading():
         run.save(folder)
         (folder / CHECKPOINT).unlink()
+    wait_for_all()
     return run
 
 
@@ -153,7 +168,8 @@ def _fit(
     model, seed, training = run.model.train(), run.record["seed"], versions[0]
     batches, epochs = recipe.length(len(training))
     rng = np.random.default_rng(seed)
-    model.calibrate(collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng))
+    if "start" not in run.record:  # whose weights go with its own statistics
+        model.calibrate(collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng))
     optimiser = torch.optim.AdamW(
         model.parameters(),
         recipe.rate,
@@ -164,34 +180,38 @@ def _fit(
     if folder:
         resume(folder, run, optimiser, overwrite)
 
+    (rank, processes), forward = place_in_team(), shared(Step(model, recipe.smoothing), len(run.history))
     monitor = Monitor(run.history, epochs, batches, curves)
     with monitor.bar:
         for epoch in range(len(run.history), epochs):
             # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
             rng, started = np.random.default_rng([seed, epoch + 1]), time.perf_counter()
-            torch.manual_seed(int(rng.integers(2**63)))
+            torch.manual_seed(int(rng.integers(2**63)) + rank)
             model.train()
             totals = []
             for step, chosen in enumerate(np.array_split(rng.permutation(len(training)), batches)):
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
-                batch = collate(model, draw(versions, chosen, rng), rng)
-                logits = model(batch)
-                loss = model.loss(logits, batch, recipe.smoothing)
+                # A process with no mesh of this batch still takes part, on one that counts for nothing.
+                mine = len(chosen[rank::processes])
+                batch = collate(model, draw(versions, chosen, rng), rng, slice(rank % len(chosen), None, processes))
+                logits, loss = forward(batch)
                 optimiser.zero_grad()
-                loss.backward()
+                (loss * (mine * processes / len(chosen))).backward()
                 if recipe.clip:
                     torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
                 optimiser.step()
-                totals.append(torch.stack([loss.detach() * len(chosen), _right(logits, batch)]))
+                totals.append(torch.stack([loss.detach() * mine, _right(logits, batch) * bool(mine)]))
                 monitor.bar.update()
-            mean_loss, accuracy = (torch.stack(totals).sum(dim=0) / len(training)).tolist()
+            # Only here, once an epoch, does the loop read anything back from the device.
+            mean_loss, accuracy = (summed(torch.stack(totals).sum(dim=0)) / len(training)).tolist()
+            agree_on_buffers(model)
             if not math.isfinite(mean_loss):
                 raise MtutError(f"the loss became {mean_loss} in epoch {epoch + 1}: try a lower rate")
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
             if held_out:
                 scores["validation"] = validation_accuracy(run, held_out)
             run.history.append(scores)
-            if folder:
+            if folder and leading():
                 save_checkpoint(folder, run, optimiser)
             monitor.epoch_done()
     model.eval()
@@ -202,7 +222,7 @@ def _right(logits: torch.Tensor, data: Data) -> torch.Tensor:
     return (logits.argmax(dim=1) == data.y).float() @ data.weight
 
 
-def _check_classes(data: Dataset) -> None:
+def check_classes(data: Dataset) -> None:
     if not data.train:
         raise MtutError(f"{data.name}: there are no training meshes")
     if len(data.classes) < 2:

@@ -24,6 +24,7 @@ from mtut.model import Model, Task
 from mtut.training.checkpoint import resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
+from mtut.training.distributed import place_in_team
 from mtut.training.inputs import labelled, prepare
 from mtut.training.loop import CALIBRATION_MESHES, begin, copies_for, draw, finish, new_record, validation_accuracy
 from mtut.training.members import Expert, all_experts, saved_experts
@@ -31,10 +32,7 @@ from mtut.training.mixtures import MixtureRecipe, assemble, build_gate, mixture_
 from mtut.training.presets import BEST_THREE
 from mtut.training.runs import Run
 
-HELD_OUT, LEAST_HELD_OUT = (
-    0.2,
-    0.05,
-)  # the share that new experts leave for the gate, and that saved ones must have left
+HELD_OUT, LEAST_HELD_OUT = 0.2, 0.05  # what new experts leave for the gate, and what saved ones must have left
 MOST_AUGMENTED, NEW_COPY = 300, 1000  # at most so many meshes get this remeshed copy, which no expert trains on
 
 
@@ -59,6 +57,8 @@ def train_mixture(
             trained first, into `out/experts/`. None means our best three for the task.
         changes: Fields of `MixtureRecipe` or arguments of the gate, such as `balance=0.1, width=64`.
     """
+    if place_in_team()[1] > 1:
+        raise MtutError("a mixture trains on one device: use torchrun for its experts, and then mix the saved runs")
     mixture_recipe(preset, changes.get("reward") == "edge", **changes)  # a mistyped option should not wait
     data, folder = begin(data, out, seed, validation, overwrite)
     recipe, place = mixture_recipe(preset, data.segment, **changes), choose_device(device)
@@ -69,6 +69,8 @@ def train_mixture(
     signal, meshes, probe = _divide(data, list(saved.values()), recipe.signal, seed, rng)
     theirs = replace(data, train=meshes, validation=data.validation + (probe if signal == "held-out" else []))
     runs, recipe = all_experts(experts, saved, theirs, folder, seed, options), replace(recipe, signal=signal)
+    if signal == "held-out" and "doubt" not in changes:  # such a gate has seen who is right, so its choice stands
+        recipe = replace(recipe, doubt=0.0)
 
     task, trained_on = runs[0].model.task, {digest for run in runs for digest in run.record["split"]["train"]}
     record = new_record("mme", preset, seed, recipe, task, data)

@@ -34,6 +34,7 @@ class MixtureRecipe(Recipe):
     # where meshes come in groups, held-out ones.
     signal: str | None = None
     reward: str = "accuracy"  # one of `REWARDS`
+    doubt: float = 0.0  # see `Mixture`
 
 
 def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: Any) -> MixtureRecipe:
@@ -52,6 +53,8 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
         isinstance(recipe.balance, int | float) and -1 <= recipe.balance <= 1
     ):
         raise MtutError(f"balance must be sac, random, or a number from -1 to 1, not {recipe.balance!r}")
+    if not 0 <= recipe.doubt <= 1:
+        raise MtutError(f"doubt must be from 0 to 1, not {recipe.doubt}")
     return recipe
 
 
@@ -60,7 +63,8 @@ def build_gate(task: Task, recipe: dict[str, Any], outputs: int) -> Model:
 
 
 def assemble(record: dict[str, Any], gate: Model, experts: Sequence[Model]) -> Mixture:
-    return Mixture(Task(**record["task"]), gate, experts, [expert["recipe"]["votes"] for expert in record["experts"]])
+    votes = [expert["recipe"]["votes"] for expert in record["experts"]]
+    return Mixture(Task(**record["task"]), gate, experts, votes, record["recipe"].get("doubt", 0.0))
 
 
 def _choose(name: str, value: str, choices: Sequence[str]) -> None:

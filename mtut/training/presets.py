@@ -25,7 +25,7 @@ def _options(*shared: Options, **own: Any) -> Options:
 # HMC. Hajij et al. give no width, batch size or amount of stretch.
 CLASSIFYING["hmc", "smoke"] = _options(epochs=12, rate=1e-2, width=16, layers=2, residual=True)
 CLASSIFYING["hmc", "laptop"] = _options(
-    epochs=36, min_steps=4000, rate=1e-2, copies=1, width=64, layers=2, residual=True
+    epochs=36, min_steps=6000, rate=1e-2, copies=1, width=64, layers=2, residual=True
 )
 CLASSIFYING["hmc", "paper"] = _options(PLAIN_ADAM, epochs=40, rate=5e-3, layers=2, activation="tanh", stretch=0.1)
 SEGMENTING["hmc", "laptop"] = _options(copies=8, batch_size=2, epochs=20, min_steps=1000)
@@ -49,12 +49,14 @@ PAPER = _options(PLAIN_ADAM, threads=None)
 NARROW_CNN = _options(batch_norm=True, signed=True)
 CLASSIFYING["meshcnn", "smoke"] = _options(SMOKE, NARROW_CNN, widths=(16, 32), keep=(0.6, 0.3), units=1)
 CLASSIFYING["meshcnn", "laptop"] = _options(LAPTOP, NARROW_CNN, min_steps=3400, rate=5e-3, widths=(32, 32, 48, 64))
-CLASSIFYING["meshcnn", "paper"] = _options(PAPER, epochs=200, batch_size=16, rate=2e-4, schedule="hold, then fall")
+CLASSIFYING["meshcnn", "paper"] = _options(
+    PAPER, epochs=200, batch_size=16, rate=2e-4, schedule="hold, then fall", flips=0.2
+)
 SEGMENTING["meshcnn", "laptop"] = _options(
     LAPTOP_PARTS, widths=(24, 32, 64, 96), keep=(0.5, 0.2, 0.08), units=1, batch_norm=False, context=True
 )
 SEGMENTING["meshcnn", "paper"] = _options(
-    epochs=600, batch_size=12, rate=1e-3, widths=(32, 64, 128, 256), keep=(0.79, 0.59, 0.26)
+    epochs=600, flips=0.0, batch_size=12, rate=1e-3, widths=(32, 64, 128, 256), keep=(0.79, 0.59, 0.26)
 )
 
 CLASSIFYING["pdmeshnet", "smoke"] = _options(SMOKE, widths=(16, 32), heads=1, own=True)
@@ -78,9 +80,10 @@ CLASSIFYING["attwalk", "smoke"] = _options(SHORT_WALKS, joint=True, triplet=0.0)
 CLASSIFYING["attwalk", "laptop"] = _options(LAPTOP_WALKS, joint=True, triplet=0.0)
 CLASSIFYING["attwalk", "paper"] = _options(PAPER_WALKS, min_steps=100_000, batch_size=8, rate=5e-4)
 
+# Normalised over only a few meshes, MeshNet's features depend on their batch mates, and it never fits.
 CLASSIFYING["meshnet", "smoke"] = _options(SMOKE, width=8, dropout=0.0)
 CLASSIFYING["meshnet", "laptop"] = _options(
-    LAPTOP, epochs=20, min_steps=8000, batch_size=4, rate=5e-3, width=12, seen=0.2, dropout=0.0
+    LAPTOP, epochs=30, min_steps=1500, batch_size=16, rate=2e-3, width=12, seen=0.2, dropout=0.0
 )
 CLASSIFYING["meshnet", "paper"] = _options(
     PAPER, epochs=250, batch_size=128, rate=6e-4, weight_decay=5e-4, schedule="cosine", faces=(500, 500)
@@ -96,15 +99,15 @@ SEGMENTING["meshformer", "laptop"] = _options(
 SEGMENTING["meshformer", "paper"] = _options(PAPER, epochs=1000, batch_size=1, rate=2e-4, schedule="stairs")
 
 # MME. The paper gives the gate's depth, its walks and the epochs, but no width, optimiser or batch size.
-BEST_THREE = {False: ("attwalk", "pdmeshnet", "meshwalker"), True: ("ngd", "meshformer", "meshcnn")}  # by `segment`
+BEST_THREE = {False: ("pdmeshnet", "ngd", "hmc"), True: ("ngd", "meshformer", "meshcnn")}  # by `segment`
 GATE: dict[str, Options] = {
     "smoke": _options(width=16, layers=1, heads=1, hidden=16, walks=2, test_walks=4, features="invariant"),
     "laptop": _options(width=32, layers=1, heads=2, hidden=64, features="invariant"),
     "paper": {},
 }
 MIXING: dict[str, Options] = {
-    "smoke": _options(epochs=2, batch_size=8, rate=1e-3, imitation=1),
-    "laptop": _options(epochs=1, min_steps=150, batch_size=16, rate=3e-4, imitation=5),
+    "smoke": _options(epochs=2, batch_size=8, rate=1e-3, imitation=1, doubt=0.7),
+    "laptop": _options(epochs=1, min_steps=150, batch_size=16, rate=3e-4, imitation=5, doubt=0.7),
     "paper": _options(
         PAPER, epochs=15, batch_size=16, rate=1e-4, gate_rate=1e-4, imitation_rate=1e-4, clip=1.0, imitation_meshes=None
     ),

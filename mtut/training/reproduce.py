@@ -1,5 +1,6 @@
 """Run an experiment and store its figures, each with the recipe and the hardware that gave it."""
 
+import functools
 import json
 import os
 import platform
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mtut import MtutError, config
+from mtut import config
 from mtut.batches import FACE_MAPS
 from mtut.datasets import NAMES, Dataset, load_dataset
 from mtut.mesh import Mesh, random_rotation
@@ -22,22 +23,15 @@ from mtut.model import Task
 from mtut.storage import digest, write_json
 from mtut.training.comparison import compare, experts_of, gate_weights
 from mtut.training.device import choose_device
-from mtut.training.experiments import EXPERIMENTS, Experiment, Row
+from mtut.training.experiments import experiment_of
 from mtut.training.inputs import probe
 from mtut.training.loop import train
 from mtut.training.mixing import train_mixture
 from mtut.training.mixtures import mixture_recipe
 from mtut.training.recipes import MODELS, Recipe, recipe_for
+from mtut.training.rows import Experiment, Row
 from mtut.training.runs import RECORD, Run, load_run
 from mtut.training.search import score_retrieval
-
-
-def chosen(names: list[str] | None) -> list[str]:
-    """The experiments named, or all of them."""
-    for name in names or ():
-        if name not in EXPERIMENTS:
-            raise MtutError(f"unknown result {name!r}: choose from {', '.join(EXPERIMENTS)}")
-    return names or list(EXPERIMENTS)
 
 
 def result_path(name: str, preset: str | None = None) -> Path:
@@ -61,10 +55,15 @@ def fingerprint(row: Row, preset: str | None) -> str:
     if row.experts:
         inputs: Any = [fingerprint(expert, preset) for expert in row.experts]
     else:
-        data = probe(MODELS[row.model](Task(2, segment=row.segment), **recipe.settings))
-        floats = {name: x for name, x in data if torch.is_tensor(x) and x.is_floating_point() and name not in FACE_MAPS}
-        inputs = {name: f"{x.abs().mean():.3g}" for name, x in floats.items()}
+        inputs = _inputs(row.model, row.segment, json.dumps(recipe.settings))
     return digest([row.model, row.data, row.aligned, row.seeds, row.validation, options, inputs])
+
+
+@functools.cache
+def _inputs(model: str, segment: bool, settings: str) -> dict[str, str]:
+    data = probe(MODELS[model](Task(2, segment=segment), **json.loads(settings)))
+    floats = {name: x for name, x in data if torch.is_tensor(x) and x.is_floating_point() and name not in FACE_MAPS}
+    return {name: f"{x.abs().mean():.3g}" for name, x in floats.items()}
 
 
 def recipe_of(row: Row, preset: str | None) -> Recipe:
@@ -73,12 +72,19 @@ def recipe_of(row: Row, preset: str | None) -> Recipe:
     return recipe_for(row.model, preset, row.segment, **row.changes)
 
 
-def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
-    """Train every row with every seed, and write the result. After an interrupt, it goes on where it was."""
-    experiment, preset = EXPERIMENTS[chosen([name])[0]], config.preset(preset)
+def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict[str, Any]:
+    """Train every row with every seed, and write the result. After an interrupt, it goes on where it was.
+
+    With `stale`, rows whose stored result is up to date are kept as they are.
+    """
+    experiment, preset = experiment_of(name), config.preset(preset)
     work, rows = config.data_folder() / "unfinished" / f"{name}.{preset}", []
+    before = {(row["label"], row["fingerprint"]): row for row in (stored(name, preset) or {"rows": []})["rows"]}
     for row in experiment.rows:
         mark = fingerprint(row, preset)
+        if stale and (row.label, mark) in before:
+            rows.append(before[row.label, mark])
+            continue
         runs = [_scores(experiment, row, seed, preset, work / f"{mark}-{seed}.json") for seed in row.seeds]
         accuracies = [run[experiment.metric] for run in runs]
         rows.append(
@@ -93,9 +99,11 @@ def reproduce(name: str, preset: str | None = None) -> dict[str, Any]:
                 "runs": runs,
             }
         )
+    if stale and rows == list(before.values()):
+        return stored(name, preset) or {}
     result = {"id": name, "title": experiment.title, "preset": preset, "hardware": hardware(), "rows": rows}
     write_json(result_path(name, preset), result)
-    shutil.rmtree(work)
+    shutil.rmtree(work, ignore_errors=True)
     return result
 
 

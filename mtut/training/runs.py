@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, overload
 
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -16,24 +18,22 @@ from mtut import MtutError
 from mtut.batches import voted_logits
 from mtut.datasets import NAMES, Dataset, Example, load_dataset
 from mtut.datasets.parts import PartsExample
-from mtut.mesh import Mesh
 from mtut.mesh.files import blaming
 from mtut.model import Model, Task
 from mtut.progress import progress
 from mtut.storage import digest, write_bytes, write_json
 from mtut.training.device import choose_device, cpu_threads
+from mtut.training.familiar import Familiar
 from mtut.training.inputs import Source, prepare
 from mtut.training.metrics import part_scores, summarise_classes, summarise_parts
 from mtut.training.mixtures import assemble, build_gate
+from mtut.training.predicting import Folder, Result, exporter_for, prediction, predictions
 from mtut.training.recipes import MODELS
 
 FORMAT = 1
-RECORD, WEIGHTS, METRICS, CHECKPOINT = (
-    "run.json",
-    "weights.safetensors",
-    "metrics.json",
-    "checkpoint.safetensors",
-)
+MOST_WALKS = 1024
+RECORD, METRICS = "run.json", "metrics.json"
+WEIGHTS, SHAPES, CHECKPOINT = "weights.safetensors", "shapes.safetensors", "checkpoint.safetensors"
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 
 
@@ -44,6 +44,7 @@ class Run:
     model: Model
     record: dict[str, Any]
     metrics: dict[str, Any] | None = None
+    familiar: Familiar | None = None
 
     def __repr__(self) -> str:
         return f"Run({self.record['model']} on {self.record['data']}, {len(self.history)} epochs)"
@@ -57,6 +58,11 @@ class Run:
     def history(self) -> list[dict[str, Any]]:
         """Loss, accuracy and seconds for each epoch; for a mixture, its `steps` too."""
         return self.record["history"]
+
+    @property
+    def digest(self) -> str:
+        """A hash of the weights."""
+        return digest(safetensors.torch.save(tensors_of(self.model)))
 
     def logits(self, sources: Sequence[Source], refine: bool = True) -> Tensor:
         """(meshes, C) on the CPU, for meshes, files or examples. To segment, a row for each face of each file."""
@@ -80,15 +86,36 @@ class Run:
                 each += logits.cpu().split([len(d.file_face) if self.model.task.segment else 1 for d in chosen])
         return each
 
-    def predict(self, source: Source) -> dict[str, Any]:
-        """{"file", "label", "confidence"}: the likeliest class and its softmax probability. To segment,
-        {"file", "labels", "parts"}: a number for each of the file's faces, and the name of each number.
+    @overload
+    def predict(self, source: Source, out: Folder = None, overwrite: bool = False) -> Result: ...
+    @overload
+    def predict(self, source: list[Source], out: Folder = None, overwrite: bool = False) -> list[Result]: ...
+    def predict(self, source: Any, out: Folder = None, overwrite: bool = False) -> Any:
+        """A result for one mesh or file; or a list of them, in which a bad file has {"file", "error"}.
+
+        To classify, {"file", "label", "confidence", "unfamiliar"}. An unfamiliar shape's confidence is 0. To segment,
+        {"file", "labels", "parts", "unfamiliar"}: a number for each of the file's faces, and the name of each number.
+
+        Args:
+            out: A folder for each file's coloured PLY, label file and picture, which the result lists as "written".
         """
-        confidence, label = self.logits([source]).softmax(dim=1).max(dim=1)
-        file = None if isinstance(source, Mesh) else str(source.path if isinstance(source, Example) else source)
-        if self.model.task.segment:
-            return {"file": file, "labels": label.tolist(), "parts": self.classes}
-        return {"file": file, "label": self.classes[int(label)], "confidence": float(confidence)}
+        if isinstance(source, Source):
+            return prediction(self, source, exporter_for(self, [source], out, overwrite))
+        return list(predictions(self, source, out, overwrite))
+
+    def resampled(self, walks: int | None = None, seed: int = 0) -> "Run":
+        """A copy that predicts from so many walks a mesh, and draws its walks and samples from another seed."""
+        if seed < 0 or (walks is not None and not (self._walks() and 0 < walks <= MOST_WALKS)):
+            raise MtutError(f"the seed cannot be negative, and walks, from 1 to {MOST_WALKS}, need a model that walks")
+        model = deepcopy(self.model)
+        for part in (part for part in model.modules() if isinstance(part, Model)):
+            part.test_seed = seed
+            if walks and hasattr(part, "test_walks"):
+                part.test_walks = walks  # type: ignore[assignment]
+        return Run(model, self.record, familiar=self.familiar)
+
+    def _walks(self) -> int:
+        return max(getattr(part, "test_walks", 0) for part in self.model.modules())
 
     def held_out(self, data: Dataset | str | Path, split: str) -> tuple[Dataset, list[Example], np.ndarray]:
         """The data set, the examples of its test or validation split, and which of them this run never trained on.
@@ -96,7 +123,8 @@ class Run:
         A folder with no test split of its own gives every mesh that the run has not seen.
         """
         a_folder = not isinstance(data, Dataset) and data not in NAMES
-        data = data if isinstance(data, Dataset) else load_dataset(data, self.record["seed"])
+        if not isinstance(data, Dataset):
+            data = load_dataset(data, self.record["seed"], self.record.get("labels") if a_folder else None)
         if split not in ("test", "validation"):
             raise MtutError(f"only the test and validation splits can be scored, not {split!r}")
         if data.segment != self.model.task.segment:
@@ -134,7 +162,7 @@ class Run:
             "left_out": int((~unseen).sum()),
             "data": data.name,
             "split": split,
-        }
+        } | ({"walks": self._walks()} if self._walks() else {})
         return metrics if unseen.all() else metrics | {"accuracy_with_left_out": with_left_out}
 
     def save(self, folder: str | Path) -> None:
@@ -146,7 +174,12 @@ class Run:
             write_json(folder / METRICS, self.metrics)
         else:
             (folder / METRICS).unlink(missing_ok=True)
-        write_json(folder / RECORD, self.record | {"weights": digest(weights)})
+        shapes = self.familiar and safetensors.numpy.save(
+            {"signatures": self.familiar.signatures, "classes": self.familiar.classes}
+        )
+        if shapes:
+            write_bytes(folder / SHAPES, shapes)
+        write_json(folder / RECORD, self.record | {"weights": digest(weights), "shapes": shapes and digest(shapes)})
 
 
 def load_run(
@@ -169,14 +202,20 @@ def load_run(
             record = json.loads((folder / RECORD).read_bytes())
             if record["format"] != FORMAT:
                 raise MtutError(f"saved in format {record['format']}, but this mtut reads {FORMAT}: upgrade it")
-            if digest(weights := (folder / WEIGHTS).read_bytes()) != record["weights"]:
-                raise MtutError(f"{WEIGHTS} is damaged, or belongs to another run")
+            weights = _checked(folder / WEIGHTS, record["weights"])
+            shapes = record.get("shapes") and safetensors.numpy.load(_checked(folder / SHAPES, record["shapes"]))
             network = _build(record, [model] if isinstance(model, type) else model or [])
             network.load_state_dict(safetensors.torch.load(weights))
             metrics = json.loads((folder / METRICS).read_bytes()) if (folder / METRICS).exists() else None
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:
             raise MtutError(f"the run's files are damaged, or do not fit the model ({error!r})") from error
-    return Run(network.to(place).eval(), record, metrics)
+    return Run(network.to(place).eval(), record, metrics, Familiar(**shapes) if shapes else None)
+
+
+def _checked(file: Path, expected: str) -> bytes:
+    if not file.exists() or digest(content := file.read_bytes()) != expected:
+        raise MtutError(f"{file.name} is missing or damaged, or belongs to another run")
+    return content
 
 
 def _build(record: dict[str, Any], own: Sequence[type[Model]]) -> Model:

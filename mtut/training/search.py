@@ -9,12 +9,11 @@ import torch
 
 from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset, Example, load_dataset
-from mtut.mesh import Mesh, load, repair
+from mtut.datasets import Dataset, load_dataset
 from mtut.progress import progress
 from mtut.retrieval import TOP, cosine_similarity, rank, retrieval_scores
 from mtut.training.device import cpu_threads
-from mtut.training.inputs import Source, prepare
+from mtut.training.inputs import Source, opened, prepare
 from mtut.training.runs import Run
 
 
@@ -40,8 +39,7 @@ def retrieve(
     """
     if not 1 <= top <= TOP:
         raise MtutError(f"top must be from 1 to {TOP:,}, not {top}")
-    asked = descriptors(run, [query], probabilities)
-    mesh = query.mesh if isinstance(query, Example) else repair(query) if isinstance(query, Mesh) else load(query)
+    asked, mesh = descriptors(run, [query], probabilities), opened(query)[0]
     data = data if isinstance(data, Dataset) else load_dataset(data, run.record["seed"])
     everything = progress(data.train + data.validation + data.test, "reading meshes")
     if not (gallery := [example for example in everything if example.mesh.digest != mesh.digest]):

@@ -4,16 +4,16 @@ from statistics import mean
 from typing import Any
 
 from mtut import config
-from mtut.training.experiments import EXPERIMENTS
+from mtut.training.experiments import experiment_of
 from mtut.training.reproduce import fingerprint, stored
 
 HEADINGS = {"map": "mAP", "ndcg": "NDCG", "map_probabilities": "mAP (prob.)", "ndcg_probabilities": "NDCG (prob.)"}
 HEADINGS |= {"remeshed_accuracy": "remeshed", "by_face": "by face", "by_area": "by area", "soft_edge": "soft edge"}
 
 
-def summary(name: str, preset: str | None = None) -> str:
-    """An experiment's stored figures. STALE marks a recipe or preprocessing that has changed."""
-    experiment = EXPERIMENTS[name]
+def summary(name: str, preset: str | None = None, check: bool = True) -> str:
+    """An experiment's stored figures. With `check`, STALE marks a recipe or preprocessing that has changed."""
+    experiment = experiment_of(name)
     found = {row["label"]: row for row in (stored(name, preset) or {"rows": []})["rows"]}
     also = () if experiment.compared else experiment.also
     table = [["", "ours (%)", "published", *(HEADINGS[key] for key in also), "split", "meshes", "seeds", "s a run"]]
@@ -23,7 +23,7 @@ def summary(name: str, preset: str | None = None) -> str:
             continue
         runs, figure = result["runs"], f"{100 * result['accuracy']:.2f}"
         figure += "" if result["std"] is None else f" ± {100 * result['std']:.2f}"
-        figure += " STALE" * (result["fingerprint"] != fingerprint(row, preset))
+        figure += " STALE" * (check and result["fingerprint"] != fingerprint(row, preset))
         others = (f"{100 * mean(run[key] for run in runs):.2f}" for key in also)
         facts = runs[0]["split"], runs[0]["meshes"], len(runs), round(mean(run["seconds"] for run in runs))
         table.append([row.label, figure, str(row.published or ""), *others, *map(str, facts)])
@@ -34,7 +34,7 @@ def summary(name: str, preset: str | None = None) -> str:
     tables = [table]
     if experiment.compared:
         tables += [_comparison(row, (experiment.metric, *experiment.also)) for row in found.values()]
-    return "\n\n".join([f"`{name}`: {experiment.title} ({config.preset(preset)})", *map(_markdown, tables)]) + "\n"
+    return "\n\n".join([f"`{name}`: {experiment.title} ({config.preset(preset)})", *map(markdown, tables)]) + "\n"
 
 
 def pooled(row: dict[str, Any], metric: str) -> dict[str, tuple[float, float, float]]:
@@ -59,7 +59,7 @@ def _comparison(row: dict[str, Any], metrics: tuple[str, ...]) -> list[list[str]
     return table
 
 
-def _markdown(table: list[list[str]]) -> str:
+def markdown(table: list[list[str]]) -> str:
     table = [cells + [""] * (len(table[0]) - len(cells)) for cells in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from mtut import MtutError
 from mtut.datasets import Dataset
 from mtut.mesh import Mesh, normalise
+from mtut.mesh.files import MAX_FACES, check_size
 from mtut.mesh.remesh import closest, is_soup, remesh, watertight
 from mtut.model import Task
 from mtut.progress import progress
 
-MAX_FACES = 2_000_000
 LEEWAY = 1.5  # a mesh within this factor of the working size keeps its own triangles
 # The deviation of a training copy's scale along each axis. Proportions may define a class, but seldom a part.
 STRETCH_TO_CLASSIFY, STRETCH_TO_SEGMENT = 0.08, 0.18
@@ -29,8 +28,7 @@ def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
 
     Copies from 1 up are for training. Each has other triangles, and is stretched.
     """
-    if len(mesh.faces) > MAX_FACES:
-        raise MtutError(f"{len(mesh.faces):,} faces is over the limit of {MAX_FACES:,}: simplify it first")
+    check_size(len(mesh.faces), MAX_FACES)
     mesh = working = normalise(mesh, turn=not task.aligned)
     size, same = task.faces or len(mesh.faces), np.arange(len(mesh.faces))
     fits = size / LEEWAY <= len(mesh.faces) <= size * LEEWAY

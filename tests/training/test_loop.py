@@ -56,7 +56,12 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
         resumed = train("hmc", folder, tmp_path / "run", device="cpu")
     assert sum(trained) == 2 * (len(whole.history) - 1)  # two batches an epoch, and the first is not repeated
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
-    assert sorted(contents(tmp_path / "run")) == ["metrics.json", "run.json", "weights.safetensors"]
+    assert sorted(contents(tmp_path / "run")) == [
+        "metrics.json",
+        "run.json",
+        "shapes.safetensors",
+        "weights.safetensors",
+    ]
 
 
 def test_a_checkpoint_from_before_the_schedule_option_resumes(folder, tmp_path, interrupted):

@@ -7,7 +7,8 @@ import pytest
 from mtut import config
 from mtut.mesh import shapes
 from mtut.training import load_run, reproduce
-from mtut.training.experiments import EXPERIMENTS, Experiment, Row
+from mtut.training.experiments import EXPERIMENTS
+from mtut.training.rows import Experiment, Row
 from mtut.training.runs import SHIPPED
 from mtut.training.tables import summary
 

@@ -1,0 +1,5 @@
+"""`python -m mtut`, which is also how torchrun starts it."""
+
+from mtut.cli import main
+
+main()

@@ -1,0 +1,141 @@
+"""Part labels as people make them: in a text file, as colours in a PLY, or as the groups or materials of an OBJ."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mtut import MtutError
+from mtut.datasets.sheets import text_of
+from mtut.mesh import Mesh, read
+from mtut.mesh.files import MAX_FACES
+from mtut.mesh.formats import obj_tags
+from mtut.mesh.ply import ply_colours
+from mtut.mesh.polygons import polygons_of
+
+SOURCES = {"files": None, "colours": ".ply", "groups": ".obj", "materials": ".obj"}  # and the format that holds each
+UNLABELLED = re.compile(r"|-\d*|nan|none|\(null\)|default|unlabell?ed", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
+MAX_PARTS = 1000
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Row i has the label `names[codes[i]]`. The rows are `on` "faces" or "vertices"; if None, their count decides."""
+
+    names: list[str]
+    codes: np.ndarray
+    on: str | None = None
+    listed: np.ndarray | None = None  # the face of each row, where only some faces have one
+
+    def on_faces(self, mesh: Mesh, numbers: Sequence[int]) -> np.ndarray:
+        """(file faces,) the number of each face's label, given one for each name. Unlisted faces get -1."""
+        values, counts = (
+            np.array(numbers, int)[self.codes],
+            {"faces": len(mesh.stand_in), "vertices": len(mesh.vertices)},
+        )
+        if self.listed is not None:
+            if len(outside := self.listed[(self.listed < 0) | (self.listed >= counts["faces"])]):
+                raise MtutError(f"it labels face {outside[0] + 1}, but the mesh's faces are 1 to {counts['faces']}")
+            faces = np.full(counts["faces"], -1)
+            faces[self.listed] = values
+            return faces
+        fits = [kind for kind, count in counts.items() if count == len(values) and self.on in (None, kind)]
+        if not fits:
+            raise MtutError(
+                "{} labels, but the mesh has {faces} faces and {vertices} vertices".format(len(values), **counts)
+            )
+        if fits[1:]:
+            raise MtutError(
+                "the mesh has as many faces as vertices: call this file NAME.faces.txt or NAME.vertices.txt"
+            )
+        return values if fits == ["faces"] else _majority(values, *polygons_of(mesh))
+
+
+def read_labels(file: Path, source: str) -> Labels:
+    """The labels in a text file or, from any other of the `SOURCES`, in a mesh file."""
+    if source == "files":
+        return _from_text(file)
+    if file.suffix.lower() != SOURCES[source]:
+        raise MtutError(f"{source} are read from {SOURCES[source]} files only")
+    content = file.read_bytes()
+    if source == "colours":
+        return _from_colours(file, content)
+    each = [_coded(obj_tags(content, word), "faces") for word in (["g", "o"] if source == "groups" else ["usemtl"])]
+    return next((labels for labels in each if labels.names[1:] or "" not in labels.names), each[0])
+
+
+def lines_of(file: Path) -> list[str]:
+    """Without blank lines and comments."""
+    return [line for line in map(str.strip, text_of(file).splitlines()) if line and not line.startswith("# ")]
+
+
+def _coded(words: Sequence[str], on: str | None) -> Labels:
+    codes: dict[str, int] = {}
+    rows = np.array([codes.setdefault(word, len(codes)) for word in words], int)
+    return Labels([" ".join(word.split()) for word in codes], rows, on)
+
+
+def _from_text(file: Path) -> Labels:
+    lines = lines_of(file)
+    if file.name.endswith("_labels.txt") and lines[1:] and not NUMBER.match(lines[0]) and any(map(_is_list, lines)):
+        return _from_lists(lines)
+    if len(lines) == 1:  # all on one line, maybe as a JSON list
+        lines = re.findall(r"[^\s,;\[\]]+", lines[0])
+    elif lines and not NUMBER.match(lines[0]) and lines[0] not in lines[1:] and NUMBER.fullmatch(lines[1]):
+        lines = lines[not UNLABELLED.fullmatch(lines[0]) :]  # a heading above a column of numbers
+    if not lines:
+        raise MtutError("it holds no labels")
+    on = next((kind for kind in ("faces", "vertices") if file.stem.endswith(f".{kind}")), None)
+    labels = _coded(lines, on)
+    names = [name.strip('"') for name in labels.names]
+    if len(names) > MAX_PARTS or all(re.match(r"\d+(\s|[,;])", name) for name in names):
+        raise MtutError(f"each line must hold one label and nothing else, and there may be {MAX_PARTS} different ones")
+    return Labels([_whole(name) if NUMBER.fullmatch(name) else name for name in names], labels.codes, on)
+
+
+def _whole(number: str) -> str:
+    """NumPy and spreadsheets may write 3 as 3.000e+00."""
+    if not float(number).is_integer():
+        raise MtutError(f"{number} is no label: use whole numbers or names")
+    return str(int(float(number)))
+
+
+def _is_list(line: str) -> bool:
+    return "".join(line.split()).isdecimal()
+
+
+def _from_lists(lines: list[str]) -> Labels:
+    """Labeled PSB's layout: each part's name, and then its face numbers, counted from 1."""
+    names: list[str] = []
+    codes, faces = [], []
+    for line in lines:
+        if _is_list(line):
+            faces += (numbers := [min(int(word), 2**62) - 1 for word in line.split()])
+            codes += [len(names) - 1] * len(numbers)
+        else:
+            names.append(line)
+    return Labels(names, np.array(codes), listed=np.array(faces))
+
+
+def _from_colours(file: Path, content: bytes) -> Labels:
+    """Each colour is a label, such as "#ff0000". Vertex colours count only where the faces are all alike."""
+    faces = len(read(file, MAX_FACES).stand_in)  # which refuses a broken file in its own words
+    found, labels = ply_colours(content), Labels([""], np.zeros(faces, int), "faces")
+    for element, on in [("face", "faces"), ("vertex", "vertices")]:
+        if element in found and len(labels.names) < 2:
+            colours, codes = np.unique(found[element] @ [1 << 16, 1 << 8, 1], return_inverse=True)
+            if len(colours) > MAX_PARTS:
+                raise MtutError(f"its {len(colours):,} colours are a texture, not parts: the limit is {MAX_PARTS:,}")
+            if len(colours) > 1 or labels.names == [""]:
+                labels = Labels([f"#{colour:06x}" for colour in colours], codes, on)
+    return labels
+
+
+def _majority(values: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each polygon's commonest value on its corners. In a tie, the earliest corner wins."""
+    face, at_corner = np.repeat(np.arange(len(sizes)), sizes), values[corners]
+    _, pair, count = np.unique(face * (MAX_PARTS + 1) + at_corner, return_inverse=True, return_counts=True)
+    return at_corner[np.lexsort([-count[pair], face])[np.cumsum(sizes) - sizes]]

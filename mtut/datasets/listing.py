@@ -1,0 +1,80 @@
+"""A data set that a CSV lists: a file and a label in each row, and maybe a split, a subclass and a group."""
+
+import unicodedata
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from mtut import MtutError
+from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
+from mtut.datasets.parts import ENDINGS, parts_examples, with_parts
+from mtut.datasets.sheets import read_sheet
+from mtut.mesh.files import blaming
+
+COLUMNS = {
+    "file": ("filename", "filepath", "path", "mesh"),
+    "label": ("labels", "class", "category"),
+    "split": (),
+    "subclass": ("subcategory",),
+    "group": ("subject",),
+}
+Rows = dict[int, dict[str, str]]
+
+
+def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Dataset:
+    """Paths start at the CSV's folder. To segment, the labels are label files, or there is no such column."""
+    rows = read_sheet(sheet, COLUMNS, 1)
+    with blaming(sheet):
+        if not rows:
+            raise MtutError("there are no rows below the header")
+        in_files = any(row.get("label", "").lower().endswith((*ENDINGS, ".eseg")) for row in rows.values())
+        for line, row in rows.items():
+            _tidy(row, line, sheet.parent, ["file", "label"] if in_files else ["file"])
+        _refuse_clashes(rows)
+    listed = sorted({row["file"]: row for row in rows.values()}.values(), key=lambda row: Path(row["file"]).parts)
+    paths, parts = [Path(row["file"]) for row in listed], None
+    if labels or in_files or "label" not in listed[0]:
+        files = [Path(row["label"]) for row in listed] if in_files else None
+        if not (parts := parts_examples(paths, sheet.parent, source=labels, files=files)):
+            raise MtutError(f"{sheet}: it has no column called label, and its meshes have no part labels")
+
+    found: dict[str | None, list[Example]] = defaultdict(list)
+    for at, row in enumerate(listed):
+        example = parts[at] if parts else Example(paths[at], row["label"])
+        example = replace(example, subclass=row.get("subclass") or None, group=row.get("group", "").casefold() or None)
+        found[row.get("split") or None].append(example)
+    classes = sorted({example.label for examples in found.values() for example in examples})
+    return with_parts(assembled(sheet.stem, found, classes, seed), parts)
+
+
+def _tidy(row: dict[str, str], line: int, folder: Path, paths: list[str]) -> None:
+    """Check one row, and spell each of its cells in one way. The columns in `paths` name files."""
+    for column in ("file", "label"):
+        if row.get(column) == "":
+            raise MtutError(f"line {line} has no {column}")
+    for column, cell in row.items():
+        if column in paths:
+            if not (path := folder / Path(cell.replace("\\", "/")).expanduser()).is_file():
+                raise MtutError(f"line {line}: there is no file {path}")
+            row[column] = str(path)
+        else:
+            row[column] = " ".join(unicodedata.normalize("NFC", cell).split())
+    if row.get("split"):
+        if row["split"].lower() not in SPLITS:
+            raise MtutError(f"line {line}: the split must be train, val or test, not {row['split']!r}")
+        row["split"] = SPLITS[row["split"].lower()]
+
+
+def _refuse_clashes(rows: Rows) -> None:
+    """Rows that are alike in one way must be alike in another."""
+    rules = [
+        (lambda row: row["file"], lambda row: row, "list one file differently"),
+        (lambda row: row.get("label", "").casefold(), lambda row: row.get("label"), "spell one label differently"),
+        (lambda row: row.get("group", "").casefold(), lambda row: row.get("split"), "put one group in two splits"),
+        (lambda row: "all", lambda row: bool(row.get("split")), "differ: give every row a split, or none"),
+    ]
+    for key_of, value_of, fault in rules:
+        first: dict[str, int] = {}
+        for line, row in rows.items():
+            if (key := key_of(row)) and value_of(rows[first.setdefault(key, line)]) != value_of(row):
+                raise MtutError(f"lines {first[key]} and {line} {fault}")

@@ -1,0 +1,80 @@
+"""Other devices, and more than one."""
+
+import os
+import subprocess
+import sys
+from copy import deepcopy
+
+import pytest
+import torch
+
+from mtut import MtutError
+from mtut.datasets import load_dataset
+from mtut.model import Task
+from mtut.training import MODELS, collate, load_run, recipe_for, train, train_mixture
+from mtut.training.inputs import labelled
+
+SKILLS = [(name, s) for name, kind in MODELS.items() for s in (False, True) if [kind.classifies, kind.segments][s]]
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def model_and_meshes(name, segment):
+    data = load_dataset("toy-parts" if segment else "toy")
+    settings = recipe_for(name, "laptop", segment).settings | ({"length": 4} if "walk" in name else {})
+    model = MODELS[name](Task(len(data.classes), segment=segment), **settings)
+    return model, labelled(model, data.train[:2], data.classes)
+
+
+@pytest.mark.parametrize(("name", "segment"), [skill for skill in SKILLS if skill[0] not in ("meshcnn", "pdmeshnet")])
+def test_a_training_step_never_reads_from_its_device(name, segment):
+    # Meta tensors hold no values, so any read fails, as does mixing them with CPU ones. Two models pool on the host.
+    model, prepared = model_and_meshes(name, segment)
+    batch = collate(model.to("meta"), prepared)
+    model.loss(model(batch), batch, 0.1).backward()
+    assert all(parameter.grad.is_meta for parameter in model.parameters())
+
+
+@needs_cuda
+@pytest.mark.parametrize(("name", "segment"), SKILLS)
+def test_cpu_and_cuda_agree(name, segment):
+    model, prepared = model_and_meshes(name, segment)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        here, there = (m.eval()(collate(m, prepared)).cpu() for m in (model, deepcopy(model).cuda()))
+    assert torch.isclose(here, there, atol=1e-3).float().mean() > 0.99  # rounding can tip a pooling choice
+
+
+@needs_cuda
+def test_a_mixture_trained_on_cuda_predicts_alike_on_a_cpu(toy, tmp_path):
+    run = train_mixture(["hmc", "meshwalker"], toy, tmp_path, device="cuda")
+    assert (
+        torch.isclose(load_run(tmp_path, device="cpu").logits(toy.test), run.logits(toy.test), atol=0.01).float().mean()
+        > 0.9
+    )
+
+
+def test_two_processes_train_what_one_does(folder, tmp_path):
+    # Seven meshes, in batches of 2, 2, 2 and 1, leave one process idle once.
+    (folder / "ring/0.obj").unlink()
+    script = tmp_path / "team.py"
+    call = f"train('hmc', {str(folder)!r}, {str(tmp_path / 'two')!r}, epochs=3, batch_size=2, rate=1e-3, device='cpu')"
+    script.write_text(f"from mtut.training import train\n{call}")
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    subprocess.run([sys.executable, *launch, script], check=True, timeout=300, env=os.environ | loopback)
+    one, two = (
+        train("hmc", folder, epochs=3, batch_size=2, rate=1e-3, device="cpu"),
+        load_run(tmp_path / "two", device="cpu"),
+    )
+    assert len(one.record["split"]["train"]) == 7
+    for ours, theirs in zip(one.history, two.history, strict=True):
+        assert (ours["loss"], ours["accuracy"]) == pytest.approx((theirs["loss"], theirs["accuracy"]), abs=1e-4)
+    files = sorted(folder.glob("*/*.obj"))
+    torch.testing.assert_close(one.logits(files), two.logits(files), atol=1e-3, rtol=0)
+
+
+def test_a_mixture_stays_on_one_device(monkeypatch):
+    for name, value in {"TORCHELASTIC_RUN_ID": "a", "RANK": "0", "WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(MtutError, match="one device"):
+        train("mme", "toy")
