@@ -6,7 +6,7 @@ BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab test lint notebooks bench env
+.PHONY: lab test lint notebooks docs bench env
 
 lab: $(READY)
 	"$(BIN)/jupyter" lab --allow-root notebooks
@@ -21,6 +21,9 @@ lint: $(READY)
 
 notebooks: $(READY)
 	"$(BIN)/python" notebooks/store.py $(ONLY)
+
+docs: $(READY)
+	"$(BIN)/python" docs/fill.py
 
 bench: $(READY)
 	"$(BIN)/python" benchmarks/run.py $(ONLY)

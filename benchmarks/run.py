@@ -14,8 +14,9 @@ import toponetx
 import torch
 import trimesh
 from mixtures import choosing, edge_pooling, from_cold, walking
+from models import every_model, scans
 from scipy.sparse.linalg import eigsh
-from timing import report, seconds
+from timing import in_a_process, report, seconds
 from topomodelx.nn.combinatorial.hmc import HMC as Reference
 from torch_geometric.nn import TransformerConv
 
@@ -151,11 +152,8 @@ print(min(once(ring) for _ in range(3)), peak(), peak() - before)
 
 def scaling():
     """Lift and forward pass of the laptop network, each size in a process of its own"""
-    # A child's peak starts at its parent's size, so a small process stands between.
-    relay = [sys.executable, "-c", "import subprocess, sys; subprocess.check_call(sys.argv[1:])"]
     for faces in (500, 5_000, 50_000, 500_000):
-        output = subprocess.check_output([*relay, sys.executable, "-c", SCALING.format(faces=faces)], text=True)
-        took, peak, added = map(float, output.split())
+        took, peak, added = map(float, in_a_process(sys.executable, "-c", SCALING.format(faces=faces))[2])
         each = f"{1e6 * took / faces:.1f} µs and {1e3 * added / faces:.1f} kB a face"
         print(f"  {faces:7,} faces: {took:.3f} s, peak {peak:.0f} MB; {each}", flush=True)
 
@@ -186,7 +184,6 @@ def commands():
             "train hmc --data shrec11 --out run --preset laptop",
             "evaluate run --data shrec11",
             "predict run shrec_16/alien/train/T133.obj",
-            "predict run large.stl",
             "predict ngd-coseg-vases large.stl",
             "info shrec_16/alien/train/T133.obj",
             "--help",
@@ -200,7 +197,7 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")
     print(hardware())
     models = lifting, epoch, scaling, preparing, encoder, edge_pooling, walking, choosing
-    for section in (*models, files, commands, from_cold):
+    for section in (every_model, scans, *models, files, commands, from_cold):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(section.__doc__, flush=True)
             section()

@@ -12,6 +12,7 @@ from mtut.datasets import Dataset, Unavailable, load_dataset
 from mtut.mesh import Mesh
 from mtut.plot import show
 from mtut.training import Run, load_run, train, train_mixture
+from mtut.training.runs import SHIPPED
 
 TOY_NOTICE = "Running on the toy set"
 QUICK_RUNS: dict[tuple[str, str], Run] = {}  # so that a toy mixture is made of the toy experts shown beside it
@@ -28,13 +29,14 @@ def real_or_toy(name: str, toy: str = "toy") -> Dataset:
 
 
 def shipped_or_toy(name: str, data: Dataset) -> Run:
-    """The shipped weights if `data` is what they were trained on. Else the same model, quickly fitted to `data`."""
+    """The shipped weights if `data` is what they were trained on. Else toy weights, shipped or quickly fitted."""
     run = load_run(name)
     if run.record["data"] == data.name:
         return run
     if experts := [expert["model"] for expert in run.record.get("experts", ())]:
         return train_mixture([_quick(expert, data) for expert in experts], data, preset="smoke", curves=False)
-    return _quick(run.record["model"], data)
+    toy = f"{run.record['model']}-{data.name}"
+    return load_run(toy) if (SHIPPED / toy).exists() else _quick(run.record["model"], data)
 
 
 def _quick(model: str, data: Dataset) -> Run:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mtut import MtutError
-from mtut.datasets.dataset import Dataset, split
+from mtut.datasets.dataset import Dataset, check_seed, split
 from mtut.datasets.download import Archive, unpacked
 from mtut.datasets.folders import read_folder
 from mtut.datasets.listing import read_listing
@@ -64,6 +64,7 @@ def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None) -
     `labels` says where your meshes' parts are, if that is not plain: "files", "colours", "groups" or "materials".
     A string that is a set's name always means that set: write `./toy` for a folder called `toy`.
     """
+    check_seed(seed)
     if source not in NAMES:
         path = Path(source).expanduser()
         if not path.exists():

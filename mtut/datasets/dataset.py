@@ -13,6 +13,7 @@ from mtut.mesh import Mesh, load, normalise
 from mtut.mesh.core import connected
 from mtut.mesh.files import MAX_FACES
 from mtut.progress import progress
+from mtut.storage import digest
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(["val", "valid", "validation"], "validation")
@@ -35,6 +36,11 @@ class Example:
     def mesh(self) -> Mesh:
         """The repaired mesh, read on first use."""
         return load(self.path, MAX_FACES)
+
+    @property
+    def target(self) -> str:
+        """Text that changes whenever the labels do."""
+        return self.label
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,11 @@ class Dataset:
         listed = ", ".join(f"{len(examples)} {split}" for split, examples in sizes.items() if examples)
         return f"Dataset({self.name!r}: {len(self.classes)} {'parts' if self.segment else 'classes'}, {listed})"
 
+    @property
+    def targets(self) -> str:
+        """A hash of the training labels."""
+        return digest([example.target for example in progress(self.train, "reading labels")])
+
     def with_validation(self, share: float, seed: int) -> "Dataset":
         """Move a share of each class's training meshes to `validation`."""
         if not 0 < share < 1:
@@ -78,6 +89,11 @@ class Dataset:
         fold = {example: at % count for at, unit in enumerate(units) for example in unit}  # dealt like cards
         sides = (([e for e in examples if fold[e] != k], [e for e in examples if fold[e] == k]) for k in range(count))
         return [replace(self, train=train, test=test, validation=[], drawn=True) for train, test in sides]
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
 
 
 def assembled(name: str, found: dict[str | None, list[Example]], classes: list[str], seed: int) -> Dataset:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mtut import MtutError
 from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
-from mtut.datasets.parts import benchmark_label_file, parts_examples, with_parts
+from mtut.datasets.parts import benchmark_label_file, label_file, parts_examples, with_parts
 from mtut.mesh import SUFFIXES
 
 OTHER_FORMATS = ".3dm .3ds .3mf .dae .fbx .gltf .iges .igs .step .stp .usd .usdz .vtk .vtp .vtu .wrl .x3d".split()  # noqa: SIM905
@@ -48,9 +48,10 @@ def read_folder(
 
 def _refuse_strays(folder: Path, places: dict[Path, list[str]]) -> None:
     """One more folder beside train/ and test/ would turn those two into classes."""
+    both = {"train", "test"} <= {SPLITS.get(parents[0].lower()) for parents in places.values() if parents}
     for path, parents in places.items():
         splits = [name.lower() in SPLITS for name in parents]
-        if splits[:1] == [True] and not any(splits[1:]) and (splits[1:] or benchmark_label_file(path)):
+        if splits[:1] == [True] and not any(splits[1:]) and (splits[1:] or label_file(path) or both):
             stray = next(tops[0] for tops in places.values() if tops and tops[0].lower() not in SPLITS)
             raise MtutError(f"{folder / stray}: beside {parents[0]}/, only train, test and val may hold meshes")
 

@@ -16,7 +16,7 @@ from mtut.mesh.ply import ply_colours
 from mtut.mesh.polygons import polygons_of
 
 SOURCES = {"files": None, "colours": ".ply", "groups": ".obj", "materials": ".obj"}  # and the format that holds each
-UNLABELLED = re.compile(r"|-\d*|nan|none|\(null\)|default|unlabell?ed", re.IGNORECASE)
+UNLABELLED = re.compile(r"|-\d*|nan|#?n/?a|none|\(null\)|default|off|unlabell?ed", re.IGNORECASE)
 NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
 MAX_PARTS = 1000
 
@@ -29,6 +29,11 @@ class Labels:
     codes: np.ndarray
     on: str | None = None
     listed: np.ndarray | None = None  # the face of each row, where only some faces have one
+
+    def parts(self, renamed: dict[str, str]) -> list[str]:
+        """The part that each name stands for, or "". A name that faces are listed under is always a part."""
+        blank = ["" if self.listed is None and UNLABELLED.fullmatch(name) else name for name in self.names]
+        return [renamed.get(name.casefold(), part) for name, part in zip(self.names, blank, strict=True)]
 
     def on_faces(self, mesh: Mesh, numbers: Sequence[int]) -> np.ndarray:
         """(file faces,) the number of each face's label, given one for each name. Unlisted faces get -1."""
@@ -64,7 +69,7 @@ def read_labels(file: Path, source: str) -> Labels:
     if source == "colours":
         return _from_colours(file, content)
     each = [_coded(obj_tags(content, word), "faces") for word in (["g", "o"] if source == "groups" else ["usemtl"])]
-    return next((labels for labels in each if labels.names[1:] or "" not in labels.names), each[0])
+    return next((labels for labels in each if any(labels.parts({}))), each[0])
 
 
 def lines_of(file: Path) -> list[str]:
@@ -80,7 +85,7 @@ def _coded(words: Sequence[str], on: str | None) -> Labels:
 
 def _from_text(file: Path) -> Labels:
     lines = lines_of(file)
-    if file.name.endswith("_labels.txt") and lines[1:] and not NUMBER.match(lines[0]) and any(map(_is_list, lines)):
+    if file.name.endswith("_labels.txt") and _lists_faces(lines):
         return _from_lists(lines)
     if len(lines) == 1:  # all on one line, maybe as a JSON list
         lines = re.findall(r"[^\s,;\[\]]+", lines[0])
@@ -105,6 +110,14 @@ def _whole(number: str) -> str:
 
 def _is_list(line: str) -> bool:
     return "".join(line.split()).isdecimal()
+
+
+def _lists_faces(lines: list[str]) -> bool:
+    """Whether these are names with their faces, and not a label for each face, of which some would repeat."""
+    lists = list(filter(_is_list, lines))
+    several = any(line.split()[1:] for line in lists)
+    numbers = [line for line in lines if NUMBER.fullmatch(line)]
+    return bool(lists) and lines[0] not in lists + numbers and (several or len(set(lists)) == len(numbers))
 
 
 def _from_lists(lines: list[str]) -> Labels:

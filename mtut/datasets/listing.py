@@ -1,5 +1,7 @@
 """A data set that a CSV lists: a file and a label in each row, and maybe a split, a subclass and a group."""
 
+import os
+import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
@@ -7,16 +9,16 @@ from pathlib import Path
 
 from mtut import MtutError
 from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
-from mtut.datasets.parts import ENDINGS, parts_examples, with_parts
+from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
 from mtut.datasets.sheets import read_sheet
 from mtut.mesh.files import blaming
 
 COLUMNS = {
     "file": ("filename", "filepath", "path", "mesh"),
     "label": ("labels", "class", "category"),
-    "split": (),
+    "split": ("set", "subset", "partition"),
     "subclass": ("subcategory",),
-    "group": ("subject",),
+    "group": ("groupid", "subject", "subjectid", "patient", "patientid"),
 }
 Rows = dict[int, dict[str, str]]
 
@@ -35,8 +37,9 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Datas
     paths, parts = [Path(row["file"]) for row in listed], None
     if labels or in_files or "label" not in listed[0]:
         files = [Path(row["label"]) for row in listed] if in_files else None
-        if not (parts := parts_examples(paths, sheet.parent, source=labels, files=files)):
-            raise MtutError(f"{sheet}: it has no column called label, and its meshes have no part labels")
+        if not (labels or files or any(map(label_file, paths))):
+            raise MtutError(f"{sheet}: it has no column called label; for parts within the meshes, pass --labels")
+        parts = parts_examples(paths, sheet.parent, source=labels, files=files, renaming=sheet.name != RENAMING)
 
     found: dict[str | None, list[Example]] = defaultdict(list)
     for at, row in enumerate(listed):
@@ -54,11 +57,11 @@ def _tidy(row: dict[str, str], line: int, folder: Path, paths: list[str]) -> Non
             raise MtutError(f"line {line} has no {column}")
     for column, cell in row.items():
         if column in paths:
-            if not (path := folder / Path(cell.replace("\\", "/")).expanduser()).is_file():
+            if not (path := folder / os.path.expanduser(cell.replace("\\", "/"))).is_file():
                 raise MtutError(f"line {line}: there is no file {path}")
             row[column] = str(path)
         else:
-            row[column] = " ".join(unicodedata.normalize("NFC", cell).split())
+            row[column] = re.sub(r"^(\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
     if row.get("split"):
         if row["split"].lower() not in SPLITS:
             raise MtutError(f"line {line}: the split must be train, val or test, not {row['split']!r}")

@@ -10,13 +10,15 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.datasets.dataset import Dataset, Example
-from mtut.datasets.labels import MAX_PARTS, SOURCES, UNLABELLED, lines_of, read_labels
+from mtut.datasets.labels import MAX_PARTS, SOURCES, lines_of, read_labels
 from mtut.datasets.sheets import read_sheet
 from mtut.mesh import Mesh, read
 from mtut.mesh.files import MAX_FACES, blaming
 from mtut.progress import progress
+from mtut.storage import digest
 
 ENDINGS = ("_labels.txt", ".faces.txt", ".vertices.txt", ".seg", ".labels", ".txt")
+RENAMING = "parts.csv"
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,14 @@ class PartsExample(Example):
             if self.label_file.suffix == ".eseg":
                 return _edge_labels(self, mesh)
             found = read_labels(self.label_file, self.source)
-            parts = [_part(name, renamed) for name in found.names]
-            faces = found.on_faces(mesh, [self.classes.index(part) if part else -1 for part in parts])
+            faces = found.on_faces(mesh, [self.classes.index(part) if part else -1 for part in found.parts(renamed)])
             if (faces < 0).all():
                 raise MtutError("no face is labelled")
         return Truth(mesh, faces)
+
+    @property
+    def target(self) -> str:
+        return digest(self.truth.faces.tobytes())
 
 
 def benchmark_label_file(mesh: Path) -> Path | None:
@@ -71,11 +76,12 @@ def parts_examples(
     names: tuple[str, ...] | None = None,
     source: str | None = None,
     files: list[Path] | None = None,
+    renaming: bool = True,
 ) -> list[PartsExample] | None:
     """An example for each mesh, or None if they have no parts. Edge labels are called `names`, or "part 1" and so on.
 
     Args:
-        folder: Where a `parts.csv` may rename the labels.
+        folder: Where a `parts.csv` may rename the labels, if `renaming`.
         source: One of `SOURCES`; by default the one that the meshes have.
         files: Each mesh's label file, if they are not to be looked for.
     """
@@ -87,14 +93,22 @@ def parts_examples(
     if source == "files" and not all(found):
         raise MtutError(f"{meshes[found.index(None)]}: there is no label file for this mesh")
     files = list(filter(None, found)) if source == "files" else meshes
+    owner: dict[Path, Path] = {}
+    for mesh, file in zip(meshes, files, strict=True):
+        if owner.setdefault(file, mesh).parent != mesh.parent:  # one mesh in two formats may share its labels
+            raise MtutError(f"{file}: it would label both {owner[file]} and {mesh}; rename one")
     if len({file.suffix == ".eseg" for file in files}) > 1:
         raise MtutError(f"{folder}: some meshes have .eseg labels and some not; keep one kind")
-    renamed = _renamed(folder / "parts.csv")
+    renamed = _renamed(folder / RENAMING) if renaming else {}
     counts: Counter[str] = Counter()
     for file in progress(files, "reading labels"):
         with blaming(file):
-            words = _edge_words(file) if file.suffix == ".eseg" else read_labels(file, source).names
-        counts.update({_part(word, {} if file.suffix == ".eseg" else renamed) for word in words} - {""})
+            words = _edge_words(file) if file.suffix == ".eseg" else read_labels(file, source).parts(renamed)
+        counts.update(set(words) - {""})
+    spelling: dict[str, str] = {}
+    for word in counts:
+        if (first := spelling.setdefault(word.casefold(), word)) != word:
+            raise MtutError(f"{folder}: are {first!r} and {word!r} one part? Spell them alike, or say in {RENAMING}")
     if files[0].suffix == ".eseg":
         names = names or tuple(f"part {number + 1}" for number in range(max(map(int, counts))))
     elif len(counts) > MAX_PARTS or (len(files) > 2 and max(counts.values(), default=0) == 1):
@@ -116,7 +130,7 @@ def _embedded(meshes: list[Path]) -> str | None:
     for mesh in progress(meshes[:20], "looking for labels"):
         with blaming(mesh):
             sources = [source for source, suffix in SOURCES.items() if suffix == mesh.suffix.lower()]
-            names = {source: {_part(name, {}) for name in read_labels(mesh, source).names} for source in sources}
+            names = {source: set(read_labels(mesh, source).parts({})) for source in sources}
         if names.get("groups") == names.get("materials"):
             names.pop("groups", None)
         dividing |= {source for source, parts in names.items() if len(parts) > 1}
@@ -129,12 +143,6 @@ def _embedded(meshes: list[Path]) -> str | None:
 def _renamed(sheet: Path) -> dict[str, str]:
     rows = read_sheet(sheet, {"label": (), "part": ("name",)}, 2).values() if sheet.exists() else ()
     return {row["label"].casefold(): row["part"] for row in rows}
-
-
-def _part(label: str, renamed: dict[str, str]) -> str:
-    """The part that a label stands for; "" if none."""
-    part = renamed.get(label.casefold(), label)
-    return "" if UNLABELLED.fullmatch(part) else part
 
 
 def _edge_words(file: Path) -> list[str]:

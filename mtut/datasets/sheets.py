@@ -3,46 +3,55 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-
-import charset_normalizer
 
 from mtut import MtutError
 from mtut.mesh.files import blaming
 
-MAX_BYTES = 100_000_000
+MAX_BYTES, TITLE_ROWS, DELIMITERS = 100_000_000, 50, ",;\t"
 Columns = dict[str, tuple[str, ...]]  # each column's name, and its other names
 
 
 def text_of(file: Path) -> str:
     if file.stat().st_size > MAX_BYTES:
         raise MtutError(f"it is over the limit of {MAX_BYTES / 1e6:.0f} MB")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    if (text := charset_normalizer.from_path(file, cp_isolation=encodings, threshold=1).best()) is None:
-        raise MtutError("it is not text: save it as UTF-8")
-    return str(text)
+    from bs4.dammit import UnicodeDammit  # slow to import
+
+    # It obeys a byte order mark, and otherwise takes the first of these that fits.
+    return UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def read_sheet(file: Path, columns: Columns, needed: int) -> dict[int, dict[str, str]]:
-    """The rows below the header, by line number. The header is the first row with the first `needed` columns.
-
-    Cells may be divided by commas, semicolons or tabs. Other columns, and empty rows, are passed over.
+    """The rows below the header, by line number. The header is the row that names most of the `columns`, and it must
+    name the first `needed`. Cells may be divided by commas, semicolons or tabs. Empty rows are passed over.
     """
     with blaming(file):
         if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise MtutError("this is neither a folder nor a CSV; save a spreadsheet as CSV")
         text = text_of(file)
-        for delimiter in ",;\t":
-            reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-            try:
-                for cells in reader:
-                    header = _header(cells, columns)
-                    if all(name in header for name in list(columns)[:needed]):
-                        rows = [(reader.line_num, _row(cells, header, reader.line_num)) for cells in reader]
-                        return {line: row for line, row in rows if any(row.values())}
-            except csv.Error as error:
-                raise MtutError(f"line {reader.line_num}: {error}") from error
-        raise MtutError(f"there is no header row; it must name the columns {' and '.join(list(columns)[:2])}")
+        readings = [list(islice(_lines(text, delimiter), TITLE_ROWS)) for delimiter in DELIMITERS]
+        headers = [
+            (delimiter, line, header)
+            for delimiter, reading in zip(DELIMITERS, readings, strict=True)
+            for line, cells in reading
+            if set(header := _header(cells, columns)) >= set(list(columns)[:needed])
+        ]
+        if not headers:
+            raise MtutError(f"there is no header row; it must name the columns {' and '.join(list(columns)[:2])}")
+        delimiter, start, header = max(headers, key=lambda found: (sum(map(bool, found[2])), -found[1], len(found[2])))
+        rows = {line: _row(cells, header, line) for line, cells in _lines(text, delimiter) if line > start}
+        return {line: row for line, row in rows.items() if any(row.values())}
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error as error:
+        raise MtutError(f"line {reader.line_num}: {error}") from error
 
 
 def _header(cells: list[str], columns: Columns) -> list[str]:

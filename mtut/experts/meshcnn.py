@@ -91,7 +91,6 @@ class MeshCNN(Model):
             which hides how much of a feature the mesh has, and makes learning slow.
         signed: Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
         context: Whether an edge also reads `context_features` at its ends, which the paper's does not.
-        lengths: Whether it also reads its own length and the other five of HMC's edge features.
         flips: In training a classifier, the share of flat edges to flip: see `flipped_and_slid`.
     """
 
@@ -106,7 +105,6 @@ class MeshCNN(Model):
         batch_norm: bool = False,
         signed: bool = False,
         context: bool = False,
-        lengths: bool = False,
         flips: float = 0.0,
     ) -> None:
         super().__init__(task)
@@ -115,8 +113,8 @@ class MeshCNN(Model):
         self.keep, self.signed, self.context = keep[: len(widths) - task.segment], signed, context
         if flips and task.segment:
             raise MtutError("flips would move the borders between parts, so only a classifier takes them")
-        self.lengths, self.flips = lengths, flips
-        channels = 5 + 6 * lengths + context * context_channels(task.aligned)
+        self.flips = flips
+        channels = 5 + context * context_channels(task.aligned)
         self.standardise = Standardise(channels)
         if task.segment:
             self.down = nn.ModuleList(SegmenterStage(a, b, units) for a, b in pairwise([channels, *widths]))
@@ -130,9 +128,7 @@ class MeshCNN(Model):
     def prepare(self, mesh: Mesh) -> Data:
         """(E, 5): the dihedral angle, the two opposite angles, and the two ratios of height to length."""
         features = cell_features(mesh)
-        x = (log_scaled(features) if self.signed else features)[1][:, range(10) if self.lengths else [0, 2, 3, 4, 5]]
-        if self.lengths:
-            x = np.c_[x, np.log(np.linalg.norm(np.subtract(*mesh.vertices[mesh.edges.T]), axis=1) + 1e-3)]
+        x = (log_scaled(features) if self.signed else features)[1][:, [0, 2, 3, 4, 5]]
         if not self.signed:
             x[:, 0] = np.pi - np.abs(x[:, 0])
         if self.context:
@@ -141,7 +137,7 @@ class MeshCNN(Model):
         return EdgeData(**tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **itself))
 
     def preparation(self) -> dict[str, Any]:
-        return {"signed": self.signed, "context": self.context, "lengths": self.lengths, "flips": bool(self.flips)}
+        return {"signed": self.signed, "context": self.context, "flips": bool(self.flips)}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and self.flips:

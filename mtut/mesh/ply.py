@@ -36,11 +36,11 @@ def read_ply(content: bytes) -> Mesh:
 
 def ply_colours(content: bytes) -> dict[str, np.ndarray]:
     """(N, 3) colours from 0 to 255, under "face" and "vertex" if the file has them."""
-    colours = {}
+    colours, fractions = {}, re.search(rb"property (float|double)\w* red", content[: content.find(b"end_header")])
     for name, table in _tables(content).items():
         if name in ("face", "vertex") and all(channel in table for channel in CHANNELS):
             rgb = np.stack([table[channel] for channel in CHANNELS], axis=1).astype(float)
-            colours[name] = np.rint(rgb * (255 if rgb.max() <= 1 else 1)).clip(0, 255).astype(np.uint8)
+            colours[name] = np.rint(rgb * (255 if fractions and rgb.max() <= 1 else 1)).clip(0, 255).astype(np.uint8)
     return colours
 
 

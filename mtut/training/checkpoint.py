@@ -2,7 +2,9 @@
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -27,6 +29,18 @@ def save_checkpoint(folder: Path, run: Run, optimiser: torch.optim.Optimizer) ->
     write_bytes(folder / CHECKPOINT, safetensors.torch.save(tensors, {"record": json.dumps(run.record)}))
 
 
+def released_recipe(folder: Path | None, model: str) -> dict[str, Any]:
+    """A checkpoint that is older than `targets` may be older than its preset too. It goes on by its own recipe."""
+    with suppress(OSError, safetensors.SafetensorError):
+        if folder:
+            with safetensors.safe_open(folder / CHECKPOINT, "pt") as file:
+                record = json.loads(file.metadata()["record"])
+            if "targets" not in record and record["model"] == model:
+                settings = record["recipe"].pop("settings")
+                return record["recipe"] | settings | ({"flips": 0.0} if model == "meshcnn" else {})
+    return {}
+
+
 def resume(folder: Path, run: Run, optimiser: torch.optim.Optimizer, overwrite: bool) -> None:
     """Take up the folder's checkpoint, if it has one of this very run."""
     if not (folder / CHECKPOINT).exists():
@@ -43,10 +57,12 @@ def resume(folder: Path, run: Run, optimiser: torch.optim.Optimizer, overwrite: 
         lacking = {name: value for name, value in wanted["recipe"].items() if not value or name == "doubt"}
         settings = {name: value for name, value in wanted["recipe"]["settings"].items() if not value}
         record["recipe"] = lacking | record["recipe"] | {"settings": settings | record["recipe"]["settings"]}
+        record.setdefault("targets", wanted["targets"])
         differing = [
             key for key in wanted | record if key not in ("history", "mtut") and wanted.get(key) != record.get(key)
         ]
-        obstacle = differing and f"an unfinished run with another {differing[0]}; repeat its command to resume it"
+        what = differing and ("set of labels" if differing[0] in ("targets", "labels") else differing[0])
+        obstacle = what and f"an unfinished run with another {what}; repeat its command to resume it"
     except safetensors.SafetensorError:
         obstacle = "a damaged checkpoint; choose another folder"
     if obstacle and not overwrite:

@@ -68,10 +68,9 @@ def _ngd() -> list[Claim]:
             ("ngd-ablation", "") if kind == "vases" else (f"ngd-ablation-{kind}", "we ablated on vases only")
         )
         full, *variants = _rows("NGD Table 3", f"COSEG {kind}: ", name, lacking)
-        variants += [
-            replace(full, entry=f"COSEG {kind}: {label}", published=figures[at]) for label, figures in again.items()
-        ]
         claims += [replace(claim, full=full.published) for claim in variants]
+        for label, figures in again.items():
+            claims.append(replace(full, entry=f"COSEG {kind}: the default, as {label}", published=figures[at]))
     return claims
 
 
@@ -96,17 +95,20 @@ def _mme() -> list[Claim]:
         "bar stool, MeshWalker": (80.0, 83.2),
         "kids bed, MeshNet": (91.7, 80.2),
     }
+    command = "mtut reproduce mme-3d-future; then gate_weights and experts_of, by class"
     by_class = [
-        replace(on("3d-future", f"Table {8 + at}", f"3D-FUTURE: {pair}, {what}", figures[at], lacking=future), label="")
+        replace(
+            on("3d-future", f"Table {8 + at}", f"3D-FUTURE: {pair}, {what}", figures[at], lacking=future),
+            label="",
+            command=command,
+        )
         for at, what in enumerate(["share chosen", "accuracy after mixing"])
         for pair, figures in classes.items()
     ]
+    call = "train_mixture(['meshwalker', 'attwalk', 'meshnet', WalkFormer], {!r})"
     fourth = [
-        Claim(
-            "MME Section 5", f"{name}: 4 experts", figure, lacking="we lack WalkFormer, and the data", command=command
-        )
+        Claim("MME Section 5", f"{name}: 4 experts", figure, lacking="we lack WalkFormer", command=call.format(data))
         for name, figure, data in [("3D-FUTURE", 86.2, "data/3d-future.csv"), ("ModelNet40", 92.9, "modelnet40")]
-        for command in [f"train_mixture(['meshwalker', 'attwalk', 'meshnet', WalkFormer], {data!r})"]
     ]
     coseg = tuple(f"mme-coseg-{kind}" for kind in COSEG)
     return [
@@ -121,7 +123,7 @@ def _mme() -> list[Claim]:
         on("human", "Table 4", "Human Body, by edge", 99.7, "soft_edge"),
         Claim("MME Table 4", "COSEG, by edge", 99.9, coseg, THREE, "soft_edge"),
         on("partnet", "Table 4", "PartNet, by face", 69.9, lacking=partnet),
-        on("partnet", "Table 4", "PartNet, by edge", 71.0, "by_edge_length", partnet),
+        on("partnet", "Table 4", "PartNet, by edge", 71.0, "by_edge_length", f"{partnet}, with edge labels"),
         *ablated("Table 5", "gate"),
         *(replace(claim, full=94.5) for claim in human),
         *(replace(claim, full=93.2) for claim in retrieval),

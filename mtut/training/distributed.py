@@ -2,9 +2,12 @@
 
 import atexit
 import os
+from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.distributed.nn.functional import all_reduce
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import Batch
 
@@ -49,6 +52,9 @@ def shared(step: Step, epochs_done: int) -> nn.Module:
     done, squares = summed(torch.tensor([epochs_done, epochs_done**2], device=device)).tolist()
     if done**2 != squares * place_in_team()[1]:  # equal only if all have done as many
         raise MtutError("to resume on several machines, all must see the same run folder")
+    for norm in step.modules():
+        if isinstance(norm, nn.BatchNorm1d) and norm.affine and norm.track_running_stats:
+            norm.forward = partial(_norm_over_all, norm)  # type: ignore[method-assign,assignment]
     return DistributedDataParallel(step, find_unused_parameters=True)
 
 
@@ -59,10 +65,18 @@ def summed(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def agree_on_buffers(model: Model) -> None:
-    """Give every process the leader's running statistics, which each has taken on its own share."""
-    for buffer in model.buffers() if place_in_team()[1] > 1 else ():
-        distributed.broadcast(buffer, 0)
+def _norm_over_all(norm: nn.BatchNorm1d, x: Tensor) -> Tensor:
+    """Batch normalisation by the statistics of the whole batch. PyTorch's `SyncBatchNorm` runs on GPUs only."""
+    if not norm.training:
+        return type(norm).forward(norm, x)
+    wide = x.double()  # a variance from two sums loses digits
+    count, total, squares = all_reduce(
+        torch.stack([torch.full_like(wide[0], len(x)), wide.sum(0), wide.square().sum(0)])
+    )
+    mean, variance = (total / count).to(x.dtype), (squares / count - (total / count) ** 2).to(x.dtype)
+    for running, now in [(norm.running_mean, mean), (norm.running_var, variance * count / (count - 1))]:
+        cast(Tensor, running).lerp_(now.detach().to(x.dtype), norm.momentum or 0.1)
+    return (x - mean) * (variance + norm.eps).rsqrt() * norm.weight + norm.bias
 
 
 def wait_for_all() -> None:

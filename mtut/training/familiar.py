@@ -55,7 +55,8 @@ class Familiar:
         if not (known := np.isfinite(gaps)).any():  # one mesh of each class shows nothing of how a class varies
             return 0.0
         mine = self.classes == number
-        reach = MARGIN * gaps[mine & known].max(initial=np.quantile(gaps[known], 0.75))
+        usual = np.quantile(gaps[known], 0.75)  # for a class whose few meshes happen to be much alike
+        reach = MARGIN * max(usual, np.quantile(np.r_[usual, gaps[mine & known]], 0.95))
         return float(cdist([signature(mesh) @ whiten], points[mine]).min() / reach)
 
     @cached_property

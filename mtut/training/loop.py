@@ -14,11 +14,12 @@ from torch_geometric.data import Data
 from mtut import MtutError, __version__, config
 from mtut.batches import collate
 from mtut.datasets import Dataset, load_dataset
+from mtut.datasets.dataset import check_seed
 from mtut.model import Model, Task
-from mtut.training.checkpoint import refuse_to_overwrite, resume, save_checkpoint
+from mtut.training.checkpoint import refuse_to_overwrite, released_recipe, resume, save_checkpoint
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
-from mtut.training.distributed import Step, agree_on_buffers, leading, place_in_team, shared, summed, wait_for_all
+from mtut.training.distributed import Step, leading, place_in_team, shared, summed, wait_for_all
 from mtut.training.familiar import Familiar
 from mtut.training.inputs import labelled
 from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
@@ -75,6 +76,7 @@ def train(
     data, folder = begin(data, out, seed, validation, overwrite)
     if isinstance(start, Run):
         changes = inherited(start, kind, data, recipe_for(model, preset, data.segment), changes)
+    changes = changes if overwrite else released_recipe(folder, model_name(kind)) | changes
     recipe = recipe_for(model, preset, data.segment, **changes)
 
     torch.manual_seed(seed)
@@ -99,8 +101,7 @@ def begin(
     data: Dataset | str | Path, out: str | Path | None, seed: int, validation: float, overwrite: bool
 ) -> tuple[Dataset, Path | None]:
     """The data set and the run's folder, once both have passed their checks."""
-    if not 0 <= seed < 2**32:
-        raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
+    check_seed(seed)
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite:
         refuse_to_overwrite(folder)
@@ -124,6 +125,7 @@ def new_record(model: str, preset: str | None, seed: int, recipe: Recipe, task: 
         "data": data.name,
         "classes": data.classes,
         "split": {name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")},
+        "targets": data.targets,
         "history": [],
     } | ({} if data.labels in (None, "files") else {"labels": data.labels})
 
@@ -204,7 +206,6 @@ def _fit(
                 monitor.bar.update()
             # Only here, once an epoch, does the loop read anything back from the device.
             mean_loss, accuracy = (summed(torch.stack(totals).sum(dim=0)) / len(training)).tolist()
-            agree_on_buffers(model)
             if not math.isfinite(mean_loss):
                 raise MtutError(f"the loss became {mean_loss} in epoch {epoch + 1}: try a lower rate")
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}

@@ -95,6 +95,10 @@ def _trained(kind: type[Model], data: Dataset, out: Path | None, seed: int, opti
             aligned = data.aligned if options["aligned"] is None else options["aligned"]
             wanted = seed, config.preset(options["preset"]), data.classes, [e.mesh.digest for e in data.train], aligned
             found = record["seed"], record["preset"], run.classes, record["split"]["train"], run.model.task.aligned
-            if found == wanted and options.get("faces") in (None, run.model.task.faces):
+            if (
+                found == wanted
+                and record.get("targets", data.targets) == data.targets
+                and options.get("faces") in (None, run.model.task.faces)
+            ):
                 return run
     return train(kind, data, out, seed=seed, **options)

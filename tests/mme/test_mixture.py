@@ -8,8 +8,20 @@ from torch_geometric.data import Data
 
 from mtut import MtutError
 from mtut.datasets import load_dataset
-from mtut.model import Model
-from mtut.training import compare, experts_of, gate_weights, load_run, mixing, retrieve, train, train_mixture
+from mtut.mme import Mixture
+from mtut.model import Model, Task
+from mtut.training import (
+    collate,
+    compare,
+    experts_of,
+    gate_weights,
+    load_run,
+    mixing,
+    prepare,
+    retrieve,
+    train,
+    train_mixture,
+)
 from mtut.training.mixtures import GATES
 
 
@@ -39,6 +51,7 @@ def test_a_saved_mixture_evaluates_predicts_and_retrieves(mixture, small):
 def test_only_the_chosen_expert_prepares_and_runs_each_mesh(mixture, small, monkeypatch):
     run, meshes = load_run(mixture), [example.mesh for example in small.test[:3]]
     expected = torch.cat([experts_of(run)[j].logits([mesh]) for j, mesh in zip([2, 0, 2], meshes, strict=True)])
+    run.model.doubt = 0.0
     monkeypatch.setattr(run.model.gate, "forward", lambda batch: torch.eye(3)[[2, 0, 2]])
     monkeypatch.setattr(run.model.experts[1], "prepare", None)
     monkeypatch.setattr(run.model.experts[1], "forward", None)
@@ -92,7 +105,7 @@ def test_a_resumed_mixture_equals_an_unbroken_one(folder, tmp_path, monkeypatch)
 def test_a_mixture_segments_with_each_experts_own_last_step(tmp_path):
     data = load_dataset("toy-parts")
     data = replace(data, train=data.train[:6], test=data.test[:2])
-    train("mme", data, tmp_path, experts=["ngd", "meshformer"])
+    train("mme", data, tmp_path, experts=["ngd", "meshformer"], doubt=0.0)
     run, example = load_run(tmp_path), data.test[0]
     chosen = experts_of(run)[gate_weights(run, [example]).argmax()]
     assert run.predict(example) == chosen.predict(example)
@@ -173,3 +186,23 @@ def test_unfit_experts_are_refused(experts, small, folder, mixture):
 def test_bad_options_are_named(options):
     with pytest.raises(MtutError, match=next(iter(options))):
         train("mme", "toy", **options)
+
+
+@pytest.mark.parametrize(("first", "expected"), [([0.9, 0.1], [0.9, 0.1]), ([0.6, 0.4], [0.4, 0.6])])
+def test_the_others_are_asked_only_when_the_chosen_expert_is_in_doubt(toy, first, expected):
+    class Fixed(Model):
+        def __init__(self, probabilities):
+            super().__init__(Task(2))
+            self.logits, self.asked = torch.nn.Parameter(torch.tensor(probabilities).log()), 0
+
+        def prepare(self, mesh):
+            self.asked += 1
+            return Data(num_nodes=1)
+
+        def forward(self, batch):
+            return self.logits.expand(batch.num_graphs, -1)
+
+    mixture = Mixture(Task(2), Fixed([0.7, 0.3]), [Fixed(first), Fixed([0.2, 0.8])], [0, 0], doubt=0.7).eval()
+    result = mixture(collate(mixture, prepare(mixture, [toy.test[0].mesh])))
+    assert result.softmax(dim=1)[0].tolist() == pytest.approx(expected)
+    assert mixture.experts[1].asked == (first != expected)

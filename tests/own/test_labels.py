@@ -141,3 +141,29 @@ def test_an_obj_and_one_integer_a_face_train(tmp_path, lumpy):
     run = load_run(tmp_path / "run")
     assert run.classes == ["3", "7"]
     assert run.evaluate(tmp_path)["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("label\n1\n2\n2\n1\n1", "1 2 2 1 1"),
+        ("nan\n1\n2\n2\nNA", "- 1 2 2 -"),
+        ("1st\n1 2\ndefault\n5", "1st 1st - - default"),
+        ("脚\nleg\n脚\nleg\n#N/A", "脚 leg 脚 leg -"),
+    ],
+)
+def test_a_label_for_each_face_is_told_from_lists_of_faces(tmp_path, text, parts):
+    assert [part or "-" for part in parts_in(tmp_path, {"a.obj": PYRAMID, "a_labels.txt": text})] == parts.split()
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"a.obj": PYRAMID, "a.txt": "Seat\nseat\nleg\nleg\nleg"}, "are '.eat' and '.eat' one part"),
+        ({"train/a.obj": PYRAMID, "test/a.obj": PYRAMID, "labels/a.txt": "1 1 2 2 1"}, "would label both"),
+        (dict.fromkeys(["train/a.obj", "test/b.obj", "predicted/b.obj"], PYRAMID), "predicted: beside"),
+    ],
+)
+def test_doubtful_folders_are_refused(tmp_path, files, cause):
+    with pytest.raises(MtutError, match=cause):
+        parts_in(tmp_path, files)

@@ -132,3 +132,14 @@ def test_an_unfit_start_is_refused(toy_run):
     ]:
         with pytest.raises(MtutError, match=cause):
             train(model, data, start=toy_run, **changes)
+
+
+def test_a_mixture_trains_its_experts_again_when_the_labels_change(folder, tmp_path):
+    swapped = [(file, label) for (file, _), (_, label) in zip(ROWS, ROWS[::-1], strict=True)]
+    labels = []
+    for rows in (ROWS, swapped):
+        data = listed(folder, table(rows))
+        data = replace(data, train=sorted(data.train + data.test, key=lambda e: e.path), test=[])
+        train("mme", data, tmp_path / "mix", experts=["hmc"], overwrite=True)
+        labels.append(load_run(tmp_path / "mix/experts/1-hmc").predict(folder / "ball/0.obj")["label"])
+    assert labels == ["ball", "anneau épais"]

@@ -52,25 +52,31 @@ def test_a_mixture_trained_on_cuda_predicts_alike_on_a_cpu(toy, tmp_path):
     )
 
 
+TEAM = """
+import sys
+from mtut.training import train
+for name, options in {options}.items():
+    train(name, sys.argv[1], f"{{sys.argv[2]}}/{{name}}", **options)
+"""
+
+
 def test_two_processes_train_what_one_does(folder, tmp_path):
-    # Seven meshes, in batches of 2, 2, 2 and 1, leave one process idle once.
+    # Seven meshes in batches of 2, 2, 2 and 1 leave one process idle once. MeshNet normalises over its whole batch.
     (folder / "ring/0.obj").unlink()
-    script = tmp_path / "team.py"
-    call = f"train('hmc', {str(folder)!r}, {str(tmp_path / 'two')!r}, epochs=3, batch_size=2, rate=1e-3, device='cpu')"
-    script.write_text(f"from mtut.training import train\n{call}")
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    shared = {"epochs": 3, "rate": 1e-4, "device": "cpu"}
+    runs = {"hmc": shared | {"batch_size": 2, "rate": 1e-3}, "meshnet": shared | {"batch_size": 4}}
+    (script := tmp_path / "team.py").write_text(TEAM.format(options=runs))
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script, folder, tmp_path]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    subprocess.run([sys.executable, *launch, script], check=True, timeout=300, env=os.environ | loopback)
-    one, two = (
-        train("hmc", folder, epochs=3, batch_size=2, rate=1e-3, device="cpu"),
-        load_run(tmp_path / "two", device="cpu"),
-    )
-    assert len(one.record["split"]["train"]) == 7
-    for ours, theirs in zip(one.history, two.history, strict=True):
-        assert (ours["loss"], ours["accuracy"]) == pytest.approx((theirs["loss"], theirs["accuracy"]), abs=1e-4)
+    subprocess.run(launch, check=True, timeout=300, env=os.environ | loopback)
     files = sorted(folder.glob("*/*.obj"))
-    torch.testing.assert_close(one.logits(files), two.logits(files), atol=1e-3, rtol=0)
+    for name, options in runs.items():
+        one, two = train(name, folder, **options), load_run(tmp_path / name, device="cpu")
+        assert len(one.record["split"]["train"]) == 7
+        for ours, theirs in zip(one.history, two.history, strict=True):
+            assert (ours["loss"], ours["accuracy"]) == pytest.approx((theirs["loss"], theirs["accuracy"]), abs=1e-3)
+        torch.testing.assert_close(one.logits(files), two.logits(files), atol=1e-3, rtol=0)
 
 
 def test_a_mixture_stays_on_one_device(monkeypatch):

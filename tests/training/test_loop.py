@@ -64,11 +64,11 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
     ]
 
 
-def test_a_checkpoint_from_before_the_schedule_option_resumes(folder, tmp_path, interrupted):
-    interrupted("hmc", folder, tmp_path / "run", epochs=2)
+def test_an_older_checkpoint_resumes_by_its_own_recipe(folder, tmp_path, interrupted):
+    interrupted("hmc", folder, tmp_path / "run", epochs=2, width=8)
     with safetensors.safe_open(path := tmp_path / "run/checkpoint.safetensors", "pt") as file:
         record = json.loads(file.metadata()["record"])
-    del record["recipe"]["schedule"]
+    del record["recipe"]["schedule"], record["targets"]
     tensors = safetensors.torch.load(path.read_bytes())
     safetensors.torch.save_file(tensors, path, {"record": json.dumps(record)})
     assert train("hmc", folder, tmp_path / "run", epochs=2).history[0] == record["history"][0]

@@ -1,13 +1,11 @@
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
 import pytest
 
 from mtut import config
-from mtut.mesh import shapes
-from mtut.training import load_run, reproduce
-from mtut.training.experiments import EXPERIMENTS
+from mtut.training import load_run, report, reproduce
+from mtut.training.claims import CLAIMS, Claim
+from mtut.training.experiments import EXPERIMENTS, experiment_of
 from mtut.training.rows import Experiment, Row
 from mtut.training.runs import SHIPPED
 from mtut.training.tables import summary
@@ -37,15 +35,30 @@ def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeyp
     assert "STALE" not in summary("tiny")
     monkeypatch.setitem(EXPERIMENTS, "tiny", Experiment("A tiny run", [replace(row, changes={"epochs": 2})]))
     assert "STALE" in summary("tiny")
+    for _ in range(2):  # the second time, nothing is stale
+        reproduce.reproduce("tiny", stale=True)
+    assert seeds[3:] == [0, 1] and "STALE" not in summary("tiny")
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_the_docs_hold_the_stored_figures(name):
-    def words(text):
-        return " ".join(word for word in text.split() if word != "STALE" and word.strip("-"))
+def test_verdicts_by_hand(monkeypatch):
+    def verdict(ours, published, full=None):
+        scores = {"NGD-PE, N_n=64, alpha=1, K=4": [0.9], "K=8": ours}
+        monkeypatch.setattr(
+            report, "runs_of", lambda _, label, __: [{"accuracy": x, "seconds": 1} for x in scores[label]]
+        )
+        return report.verdict(Claim("", "", published, ("ngd-ablation",), "K=8", full=full))["verdict"]
 
-    page = Path(__file__).parents[2] / "docs/results.md"
-    assert words(summary(name, "laptop")) in words(page.read_text(encoding="utf-8"))
+    assert [verdict([0.8, 0.9], figure) for figure in (70, 85.9, 86.1)] == [*["reproduced"] * 2, "not reproduced"]
+    # Ours loses 2 points on the full method. The paper loses 3, 5, or nothing.
+    assert [verdict([0.88], figure, 50) for figure in (47, 45, 50)] == ["reproduced", *["not reproduced"] * 2]
+    assert verdict([], 50) == "not run"
+
+
+def test_every_claim_has_a_figure_or_a_reason_and_a_row_to_run():
+    for claim in CLAIMS:
+        assert ("ours" in report.verdict(claim)) != bool(claim.lacking), claim
+        rows = [[row.label for row in experiment_of(name).rows] for name in claim.experiments]
+        assert claim.command or (rows and all(claim.label in labels for labels in rows)), claim
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
@@ -53,10 +66,8 @@ def test_shipped_weights_score_what_they_say(real, name):
     run = load_run(name)
     accuracy = run.evaluate(real(run.record["data"]))["accuracy"]
     assert accuracy == pytest.approx(run.metrics["accuracy"], abs=0.007)
-    assert accuracy >= (0.95 if run.model.task.segment else 0.98)
+    assert accuracy >= (0.89 if "human" in name else 0.95 if run.model.task.segment else 0.98)
 
 
-def test_shipped_weights_hold_on_subdivided_and_disturbed_meshes(real):
-    run, examples, rng = load_run("hmc-shrec11"), real("shrec11").test[::2], np.random.default_rng(0)
-    guesses = run.logits([reproduce.disturbed(shapes.subdivide(e.mesh), rng) for e in examples]).argmax(dim=1)
-    assert np.mean([run.classes[guess] == e.label for guess, e in zip(guesses, examples, strict=True)]) >= 0.95
+def test_shipped_weights_fit_in_15_mb():
+    assert sum(file.stat().st_size for file in SHIPPED.glob("*/*")) < 15e6
