@@ -4,8 +4,15 @@ Shapes in docstrings use one legend: V vertices, E edges, F faces, P neighbour p
 C classes and d channels.
 """
 
+from collections.abc import Collection
+
 __version__ = "0.1.0"
 
 
 class MtutError(ValueError):
     """A fault in the user's input. Its message is one line that names the file or setting, and the cause."""
+
+
+def check_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if value not in tuple(choices):
+        raise MtutError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")

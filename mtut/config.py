@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-from mtut import MtutError
+from mtut import check_choice
 
 PRESETS = ("smoke", "laptop", "paper")
 
@@ -31,6 +31,5 @@ def mirror() -> str | None:
 def preset(name: str | None = None) -> str:
     """The preset in force: `name`, else MTUT_PRESET, else `laptop`."""
     name = name or os.environ.get("MTUT_PRESET") or "laptop"
-    if name not in PRESETS:
-        raise MtutError(f"unknown preset {name!r}: choose from {', '.join(PRESETS)}")
+    check_choice("preset", name, PRESETS)
     return name

@@ -15,6 +15,7 @@ from mtut.training import Run, load_run, train, train_mixture
 from mtut.training.runs import SHIPPED
 
 TOY_NOTICE = "Running on the toy set"
+LEGS_DOWN = (-25, 195)  # a view for `show`: on their principal axes, most animals lie on their backs
 QUICK_RUNS: dict[tuple[str, str], Run] = {}  # so that a toy mixture is made of the toy experts shown beside it
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mtut import MtutError
+from mtut import MtutError, check_choice
 from mtut.datasets.dataset import Dataset, check_seed, split
 from mtut.datasets.download import Archive, unpacked
 from mtut.datasets.folders import read_folder
@@ -52,8 +52,7 @@ NAMES = tuple(CATALOGUE)
 
 def fetch(name: str) -> Path:
     """Download or generate a named set if it is not here yet, and return its folder."""
-    if name not in NAMES:
-        raise MtutError(f"unknown data set {name!r}: choose from {', '.join(NAMES)}")
+    check_choice("data set", name, NAMES)
     entry = CATALOGUE[name]
     return unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mtut import MtutError
+from mtut import MtutError, check_choice
 from mtut.datasets.dataset import Dataset, Example
 from mtut.datasets.labels import MAX_PARTS, SOURCES, lines_of, read_labels
 from mtut.datasets.sheets import read_sheet
@@ -85,8 +85,7 @@ def parts_examples(
         source: One of `SOURCES`; by default the one that the meshes have.
         files: Each mesh's label file, if they are not to be looked for.
     """
-    if source not in (None, *SOURCES):
-        raise MtutError(f"unknown labels {source!r}: choose from {', '.join(SOURCES)}")
+    check_choice("labels", source or "files", SOURCES)
     found: Sequence[Path | None] = files or [label_file(mesh) for mesh in meshes]
     if not (source := source or ("files" if any(found) else _embedded(meshes))):
         return None

@@ -35,7 +35,7 @@ def clusters_of(mesh: Mesh, count: int) -> np.ndarray:
     fold = np.maximum(-cell_features(mesh)[1][:, 0], 0)
     crease = np.zeros(len(mesh.vertices))
     np.maximum.at(crease, mesh.edges.ravel(), np.repeat(fold, 2))
-    length = np.linalg.norm(np.subtract(*mesh.vertices[mesh.edges.T]), axis=1) + 1e-9
+    length = mesh.edge_lengths + 1e-9
     graph = csr_array((length * (1 + CONCAVE * crease[mesh.edges].mean(axis=1)), mesh.edges.T), shape=crease.shape * 2)
     graph = graph + graph.T
     _, rho = farthest_points(lambda seed: dijkstra(graph, indices=seed), outermost_vertex(mesh), count)

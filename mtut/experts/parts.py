@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mtut.mesh import Mesh
-from mtut.mesh.descriptors import spectrum, spin_images, vertex_areas, vertex_normals, wave_kernel_signature
+from mtut.mesh.descriptors import spectrum, surroundings, vertex_areas, vertex_normals
 
 TIE = 1e-5  # scores that differ by less than this share are equal but for rounding
 
@@ -25,13 +25,12 @@ def context_features(mesh: Mesh, placed: bool) -> np.ndarray:
     The 32 are standardised over the mesh, which takes out much of what differs between sources of meshes.
     """
     place = [mesh.vertices, vertex_normals(mesh)] if placed else []
-    return np.concatenate([*place, _surroundings(mesh)], axis=1)
+    return np.concatenate([*place, _standardised(mesh)], axis=1)
 
 
 @functools.lru_cache(maxsize=8)  # the experts of a mixture ask about the same meshes in turn
-def _surroundings(mesh: Mesh) -> np.ndarray:
-    signature = np.log(wave_kernel_signature(*spectrum(mesh)) + 1e-2)
-    around = np.concatenate([signature, np.sqrt(spin_images(mesh, 0.12))], axis=1)
+def _standardised(mesh: Mesh) -> np.ndarray:
+    around = surroundings(mesh, *spectrum(mesh), 0.12)
     areas = vertex_areas(mesh)
     around -= np.average(around, axis=0, weights=areas)
     return around / np.sqrt(np.average(around**2, axis=0, weights=areas) + 1e-4)

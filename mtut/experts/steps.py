@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from mtut import MtutError
+from mtut import check_choice
 from mtut.experts.parts import tensors
 from mtut.hmc.features import cell_features
 from mtut.mesh import Mesh, random_rotation
@@ -65,8 +65,7 @@ class Steps(nn.Module):
 
     def __init__(self, kind: str, aligned: bool) -> None:
         super().__init__()
-        if kind not in KINDS:
-            raise MtutError(f"unknown features {kind!r}: choose from {', '.join(KINDS)}")
+        check_choice("features", kind, KINDS)
         self.kind, self.aligned = kind, aligned
         self.channels = 15 + 6 * aligned if kind == "invariant" else 3
         self.standardise = Standardise(self.channels)

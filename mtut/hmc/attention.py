@@ -50,10 +50,6 @@ class SameRankAttention(nn.Module):
         """(cells, out) messages from `h` (cells, in) along `pairs` (2, P)."""
         return attend(h, h, *self._score_vectors(), *pairs) @ self.weight
 
-    def attention(self, h: Tensor, pairs: Tensor) -> Tensor:
-        """(P,) the weight that `pairs[0]` gives to `pairs[1]`."""
-        return attention_weights(h, h, *self._score_vectors(), *pairs)
-
     def _score_vectors(self) -> tuple[Tensor, Tensor]:
         u_x, u_y = self.a.view(2, -1) @ self.weight.T
         return u_x, u_y

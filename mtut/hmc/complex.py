@@ -23,7 +23,8 @@ MAX_FACES_ON_EDGE = 64  # k faces on one edge make k (k - 1) pairs
 class Complex:
     """A mesh's vertices, edges and faces as cells, in the mesh's order, with who neighbours whom.
 
-    `pairs[name]` is (2, P): the row and the column of each 1 in that neighbourhood's matrix, in no set order.
+    `pairs[name]` is (2, P): the row and the column of each 1 in that neighbourhood's matrix. Those of
+    "incidence_2" go face by face, three to a face; the others are in no set order.
     """
 
     mesh: Mesh

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from mtut import MtutError
+from mtut import check_choice
 from mtut.hmc.attention import CrossRankAttention, SameRankAttention
 
 ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "identity": lambda x: x}
@@ -20,8 +20,7 @@ class HMCLayer(nn.Module):
 
     def __init__(self, in_channels: tuple[int, ...], width: int, activation: str = "relu") -> None:
         super().__init__()
-        if activation not in ACTIVATIONS:
-            raise MtutError(f"unknown activation {activation!r}: choose from {', '.join(ACTIVATIONS)}")
+        check_choice("activation", activation, ACTIVATIONS)
         self.phi = ACTIVATIONS[activation]
         d_0, d_1, d_2 = in_channels
         self.level1_00 = SameRankAttention(d_0, width)
@@ -37,9 +36,11 @@ class HMCLayer(nn.Module):
         """New features on all three ranks. `cells` holds the five neighbourhoods as (2, P) pairs."""
         h_0, h_1, h_2 = h
         b_1, b_2 = cells.incidence_1, cells.incidence_2
+        # Level 1: m^(0->0) and m^(1->0); m^(0->1) and m^(2->1); m^(1->2).
         i_0 = self.merge(self.level1_00(h_0, cells.adjacency_0), self.level1_01.down(h_0, h_1, b_1))
         i_1 = self.merge(self.level1_01.up(h_0, h_1, b_1), self.level1_12.down(h_1, h_2, b_2))
         i_2 = self.merge(self.level1_12.up(h_1, h_2, b_2))
+        # Level 2: m^(r->r), with m^(0->1) and m^(1->2). The source's m^(1->0) is never defined, and is left out.
         return (
             self.merge(self.level2_00(i_0, cells.adjacency_0)),
             self.merge(self.level2_11(i_1, cells.adjacency_1), self.level2_01.up(i_0, i_1, b_1)),

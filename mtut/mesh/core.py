@@ -88,6 +88,11 @@ class Mesh:
         return np.bincount(self.face_edges.ravel())
 
     @cached_property
+    def edge_lengths(self) -> np.ndarray:
+        """(E,) in the mesh's units."""
+        return np.linalg.norm(np.subtract(*self.vertices[self.edges.T]), axis=1)
+
+    @cached_property
     def hinges(self) -> np.ndarray:
         """(2, H) the two sides that meet on each edge of degree 2, each numbered 3 * face + k."""
         by_edge = np.argsort(self.face_edges.ravel())

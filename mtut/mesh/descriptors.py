@@ -75,6 +75,12 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
     return images.reshape(-1, bins * bins)
 
 
+def surroundings(mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radius: float) -> np.ndarray:
+    """(V, 32) wave kernel signatures from the mesh's `spectrum`, and spin images, both rescaled."""
+    signature = np.log(wave_kernel_signature(values, vectors) + 1e-2)
+    return np.concatenate([signature, np.sqrt(spin_images(mesh, radius))], axis=1)
+
+
 @numba.njit(cache=True)
 def _spin(
     points: np.ndarray, normals: np.ndarray, others: np.ndarray, areas: np.ndarray, radius: float, bins: int

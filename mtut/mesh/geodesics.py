@@ -31,7 +31,7 @@ def geodesics(mesh: Mesh, method: str = "heat") -> Distances:
         if method == "heat" and part.areas.any():
             solver = potpourri3d.MeshHeatMethodDistanceSolver(part.vertices, part.faces)
             return np.flatnonzero(inside), solver.compute_distance
-        lengths = np.linalg.norm(np.subtract(*part.vertices[part.edges.T]), axis=1)
+        lengths = part.edge_lengths
         graph = csr_array((lengths, part.edges.T), shape=(len(part.vertices),) * 2)
         return np.flatnonzero(inside), lambda source: dijkstra(graph, directed=False, indices=source)
 
@@ -68,5 +68,8 @@ def outermost_vertex(mesh: Mesh) -> int:
 
 
 def voronoi(rho: np.ndarray) -> np.ndarray:
-    """(V,) each vertex's patch: its nearest seed, from distances `rho` (V, seeds). NGD-Transformer's Eq. 1."""
+    """(V,) each vertex's patch: its nearest seed, from distances `rho` (V, seeds). NGD-Transformer's Eq. 1.
+
+    The patches cover the mesh and do not overlap, as Eq. 2a and Eq. 2b ask.
+    """
     return rho.argmin(axis=1)

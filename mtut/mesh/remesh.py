@@ -30,8 +30,7 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
     points = fine.vertices
     if rng:
         shortest = np.full(len(points), np.inf)
-        lengths = np.linalg.norm(np.subtract(*points[fine.edges.T]), axis=1)
-        np.minimum.at(shortest, fine.edges.ravel(), np.repeat(lengths, 2))
+        np.minimum.at(shortest, fine.edges.ravel(), np.repeat(fine.edge_lengths, 2))
         points = points + rng.normal(0, 0.1, points.shape) * shortest[:, None]
 
     def faults(result: Mesh) -> float:

@@ -24,7 +24,7 @@ def close_seams(mesh: Mesh) -> Mesh:
     rim = np.unique(mesh.edges[mesh.edge_degrees == 1])
     if not len(rim):
         return mesh
-    reach = SEAM * np.median(np.linalg.norm(np.subtract(*mesh.vertices[mesh.edges.T]), axis=1))
+    reach = SEAM * np.median(mesh.edge_lengths)
     distance, other = KDTree(mesh.vertices[rim]).query(mesh.vertices[rim], k=8, distance_upper_bound=reach)
     one, rank = np.nonzero(np.isfinite(distance))
     cluster = connected(len(mesh.vertices), rim[one], rim[other[one, rank]])

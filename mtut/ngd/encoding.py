@@ -1,4 +1,4 @@
-"""Navigation geodesic distance positional encoding, NGD-PE (Eqs. 3 to 6).
+"""Navigation geodesic distance positional encoding, NGD-PE (Eq. 4, Eq. 5).
 
 phi(i) lists vertex i's geodesic distances to the N_n navigation vertices (Eq. 3). Eq. 4 depends on the unit of
 length, which the paper does not give: ours makes the surface's area 1.

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from mtut.mesh import Mesh
-from mtut.mesh.descriptors import spectrum, spin_images, vertex_normals, wave_kernel_signature
+from mtut.mesh.descriptors import spectrum, surroundings, vertex_normals
 from mtut.mesh.geodesics import farthest_points, geodesics, outermost_vertex, voronoi
 from mtut.ngd.crf import border_costs
 
@@ -37,10 +37,7 @@ def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> Pat
     again as one visit needs, and `sample` picks the seeds and the navigation vertices among those.
     """
     values, vectors = spectrum(mesh)
-    signature = np.log(wave_kernel_signature(values, vectors) + 1e-2)
-    x = np.concatenate(
-        [mesh.vertices, vertex_normals(mesh), signature, np.sqrt(spin_images(mesh, spin_radius))], axis=1
-    )
+    x = np.concatenate([mesh.vertices, vertex_normals(mesh), surroundings(mesh, values, vectors, spin_radius)], axis=1)
     lowest = np.pad(vectors[:, :EIGENVECTORS], [(0, 0), (0, max(0, EIGENVECTORS - len(values)))])
     lowest *= np.where((lowest * lowest * lowest).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
 

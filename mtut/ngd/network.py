@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
-from mtut import MtutError
+from mtut import MtutError, check_choice
 from mtut.mesh import Mesh
 from mtut.mesh.pose import unsure_pose
 from mtut.model import Model, Standardise, Task, mlp
@@ -66,8 +66,7 @@ class NGDTransformer(Model):
     ) -> None:
         super().__init__(task)
         for name, value in zip(CHOICES, (encoding, pooling, up_pooling, geodesics), strict=True):
-            if value not in CHOICES[name]:
-                raise MtutError(f"unknown {name} {value!r}: choose from {', '.join(CHOICES[name])}")
+            check_choice(name, value, CHOICES[name])
         if min(width, keep, heads, layers, navigators or 1) < 1 or width % heads or alpha <= 0 or crf < 0:
             raise MtutError("NGD-Transformer needs positive sizes and alpha, and a width that its heads divide")
         self.navigators, self.alpha, self.crf = navigators or width, alpha, crf
@@ -122,7 +121,7 @@ class NGDTransformer(Model):
         e = None
         if self.encoding == "ngd":
             phi = batch.phi[g]
-            y = y + self.to_width(ngd(phi, batch.phi_of_navigators, self.alpha))  # Eqs. 5 and 6
+            y = y + self.to_width(ngd(phi, batch.phi_of_navigators, self.alpha))  # Eq. 5, Eq. 6
             e = ngd(phi, phi, self.alpha)
         elif self.encoding == "laplacian":
             y = y + self.to_width(batch.eigenvectors[g])

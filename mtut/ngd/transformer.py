@@ -39,13 +39,14 @@ class GraphTransformerLayer(nn.Module):
 
     def attention(self, h: Tensor, e: Tensor | None, present: Tensor) -> tuple[Tensor, Tensor]:
         """The weights alpha (K, B, heads, N, N) of Eq. 7, and the values v (K, B, heads, N, d_head) of Eq. 8."""
+        # Eq. 7a, Eq. 7b
         q, k, v = torch.bmm(h.flatten(1, 2), self.w_qkv).unflatten(1, h.shape[1:3]).chunk(3, dim=-1)
         q, k, v = (x.unflatten(-1, (self.heads, -1)).transpose(2, 3) for x in (q + self.b_q, k, v + self.b_v))
         q = q / q.shape[-1] ** 0.5
         scores = q @ k.mT
-        if e is not None:  # q . (w_e e_ij) is (q . w_e) e_ij, so no vector is made for each pair
+        if e is not None:  # Eq. 7c. q . (w_e e_ij) is (q . w_e) e_ij, so no vector is made for each pair
             scores = scores + (q @ self.w_e) * e[:, :, None]
-        return (scores - 1e9 * ~present[:, :, None, None]).softmax(dim=-1), v
+        return (scores - 1e9 * ~present[:, :, None, None]).softmax(dim=-1), v  # Eq. 7d
 
     def forward(self, h: Tensor, e: Tensor | None, present: Tensor) -> Tensor:
         """(K, B, N, d) from tokens `h` of that shape, edge features `e` (K, B, N, N) and a mask (K, B, N)."""

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 from mtut.training.ablations import COSEG, MME_IN_FULL
 from mtut.training.experiments import experiment_of
-
-THREE = "the paper's three"
+from mtut.training.rows import THREE
 
 
 @dataclass(frozen=True)

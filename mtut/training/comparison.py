@@ -18,6 +18,7 @@ from mtut.training.inputs import Source, prepare
 from mtut.training.metrics import part_scores
 from mtut.training.runs import Run
 
+CHOICE = "the gate's choice"
 Scores = dict[str, np.ndarray]  # for each metric, a value for each mesh
 
 
@@ -83,7 +84,7 @@ def compare(
             results["oracle" + suffix] = score([v[j] for v, j in zip(by_mesh, best, strict=True)])
     if _mixture_of(run).doubt:
         chosen = gate_weights(run, examples).argmax(axis=1)
-        results["the gate's choice"] = score([v[j] for v, j in zip(by_mesh, chosen, strict=True)])
+        results[CHOICE] = score([v[j] for v, j in zip(by_mesh, chosen, strict=True)])
     results["mixture"] = ours = score(_probabilities(run, examples))
     return {name: {metric: _paired(ours[metric], x) for metric, x in row.items()} for name, row in results.items()}
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from mtut import MtutError
+from mtut import check_choice
 from mtut.training.ablations import MME_IN_FULL, as_published, hmc_ladder, mme_ablations, mme_gates, ngd_ablations
 from mtut.training.presets import BEST_THREE
-from mtut.training.rows import Experiment, Row, mixture, singles
+from mtut.training.rows import THREE, Experiment, Row, mixture, singles
 
 COSEG = {"aliens": 94.3, "chairs": 95.2, "vases": 91.8}
 HMC_PARTS = {"coseg-aliens": 93.7, "coseg-chairs": 98.3, "coseg-vases": 93.4, "human": 87.3}
@@ -119,7 +119,7 @@ EXPERIMENTS = {
     "mme-shrec11-10": Experiment(
         "MME on SHREC11, 10/10",
         [
-            mixture("the paper's three", ON_SHREC[:3], 100.0),
+            mixture(THREE, ON_SHREC[:3], 100.0),
             mixture("our best three", singles("shrec11-10", OUR_THREE)),
         ],
         compared=True,
@@ -128,22 +128,18 @@ EXPERIMENTS = {
         "MME on SHREC11, 16/4", [mixture("our best three", singles("shrec11", OUR_THREE), seeds=(0,))]
     ),
     "mme-cubes": Experiment(
-        "MME on Cube Engraving", [mixture("the paper's three", ON_CUBES, 100.0, changes={"doubt": 0.0})], compared=True
+        "MME on Cube Engraving", [mixture(THREE, ON_CUBES, 100.0, changes={"doubt": 0.0})], compared=True
     ),
     "mme-modelnet10-subset": Experiment(
         "MME on a subset of ModelNet10, 675/594",
-        [mixture("the paper's three", ON_MODELNET)],
+        [mixture(THREE, ON_MODELNET)],
         also=("map", "ndcg"),
         compared=True,
     ),
-    "mme-human": Experiment("MME on Human Body, by face", [mixture("the paper's three", ON_HUMAN, 94.5)], **BY_FACES),
-    "mme-coseg-vases": Experiment("MME on COSEG vases, by face", [mixture("the paper's three", ON_VASES)], **BY_FACES),
-    "mme-coseg-chairs": Experiment(
-        "MME on COSEG chairs, by face", [mixture("the paper's three", ON_CHAIRS)], **BY_FACES
-    ),
-    "mme-coseg-aliens": Experiment(
-        "MME on COSEG aliens, by face", [mixture("the paper's three", ON_ALIENS)], **BY_FACES
-    ),
+    "mme-human": Experiment("MME on Human Body, by face", [mixture(THREE, ON_HUMAN, 94.5)], **BY_FACES),
+    "mme-coseg-vases": Experiment("MME on COSEG vases, by face", [mixture(THREE, ON_VASES)], **BY_FACES),
+    "mme-coseg-chairs": Experiment("MME on COSEG chairs, by face", [mixture(THREE, ON_CHAIRS)], **BY_FACES),
+    "mme-coseg-aliens": Experiment("MME on COSEG aliens, by face", [mixture(THREE, ON_ALIENS)], **BY_FACES),
     "mme-ablation": Experiment(
         "MME's ablations, in short runs on half of the ModelNet10 subset's training meshes",
         mme_ablations(ON_HALF, **SHORT),
@@ -205,6 +201,5 @@ ON_REQUEST = {
 
 
 def experiment_of(name: str) -> Experiment:
-    if name not in (known := EXPERIMENTS | ON_REQUEST):
-        raise MtutError(f"unknown result {name!r}: choose from {', '.join(known)}")
+    check_choice("result", name, known := EXPERIMENTS | ON_REQUEST)
     return known[name]

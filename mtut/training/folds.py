@@ -13,8 +13,9 @@ from mtut.progress import progress
 from mtut.storage import digest, write_json
 from mtut.training.checkpoint import refuse_to_overwrite
 from mtut.training.distributed import place_in_team
-from mtut.training.loop import check_classes, train
+from mtut.training.loop import train
 from mtut.training.runs import METRICS, RECORD, Run, load_run
+from mtut.training.stages import check_classes
 
 PLAN = "fold.json"
 

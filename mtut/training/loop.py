@@ -1,35 +1,37 @@
 """The one training loop."""
 
-import math
 import time
-from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from mtut import MtutError, __version__, config
+from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset, load_dataset
-from mtut.datasets.dataset import check_seed
-from mtut.model import Model, Task
-from mtut.training.checkpoint import refuse_to_overwrite, released_recipe, resume, save_checkpoint
+from mtut.datasets import Dataset
+from mtut.model import Model
+from mtut.training.checkpoint import released_recipe, resume
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
-from mtut.training.distributed import Step, leading, place_in_team, shared, summed, wait_for_all
-from mtut.training.familiar import Familiar
+from mtut.training.distributed import Step, place_in_team, shared, summed
 from mtut.training.inputs import labelled
 from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
-from mtut.training.runs import CHECKPOINT, FORMAT, Run, load_run
+from mtut.training.runs import Run, load_run
+from mtut.training.stages import (
+    CALIBRATION_MESHES,
+    begin,
+    copies_for,
+    count_right,
+    draw,
+    end_epoch,
+    finish,
+    new_record,
+    optimiser_for,
+)
 from mtut.training.tuning import inherited, take_over
 from mtut.training.working import task_of
-
-CALIBRATION_MESHES = 256
-MOST_COPIES = 250  # a large training set gets fewer remeshed copies of each mesh, but at least one
-T = TypeVar("T")
 
 
 def train(
@@ -97,65 +99,6 @@ def train(
     return finish(run, data, folder)
 
 
-def begin(
-    data: Dataset | str | Path, out: str | Path | None, seed: int, validation: float, overwrite: bool
-) -> tuple[Dataset, Path | None]:
-    """The data set and the run's folder, once both have passed their checks."""
-    check_seed(seed)
-    folder = None if out is None else Path(out).expanduser()
-    if folder and not overwrite:
-        refuse_to_overwrite(folder)
-    data = data if isinstance(data, Dataset) else load_dataset(data, int(seed))
-    data = data.with_validation(validation, int(seed)) if validation else data
-    check_classes(data)
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    return data, folder
-
-
-def new_record(model: str, preset: str | None, seed: int, recipe: Recipe, task: Task, data: Dataset) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "mtut": __version__,
-        "model": model,
-        "preset": config.preset(preset),
-        "seed": int(seed),
-        "recipe": asdict(recipe),
-        "task": asdict(task),
-        "data": data.name,
-        "classes": data.classes,
-        "split": {name: [e.mesh.digest for e in getattr(data, name)] for name in ("train", "validation", "test")},
-        "targets": data.targets,
-        "history": [],
-    } | ({} if data.labels in (None, "files") else {"labels": data.labels})
-
-
-def finish(run: Run, data: Dataset, folder: Path | None) -> Run:
-    """Score the run, if there is a test mesh that it has not seen, and save it."""
-    if set(run.record["split"]["test"]) - set(run.record["split"]["train"]):
-        run.metrics = run.evaluate(data)
-    run.familiar = Familiar.of(data.train, data.classes)
-    if folder and leading():
-        run.save(folder)
-        (folder / CHECKPOINT).unlink()
-    wait_for_all()
-    return run
-
-
-def copies_for(data: Dataset, wanted: int) -> int:
-    return 0 if data.fragile else min(wanted, math.ceil(MOST_COPIES / len(data.train)))
-
-
-def draw(versions: Sequence[Sequence[T]], chosen: np.ndarray, rng: np.random.Generator) -> list[T]:
-    """A version of each chosen mesh. Half of the visits, on average, go to the mesh as it is."""
-    return [versions[int(rng.integers(1, len(versions)) * rng.integers(2)) if versions[1:] else 0][i] for i in chosen]
-
-
-def validation_accuracy(run: Run, held_out: Sequence[Data]) -> float:
-    each = zip(run.infer_each(held_out, refine=False, voting=False), held_out, strict=True)
-    return sum(float(_right(*pair)) for pair in each) / len(held_out)
-
-
 @torch.enable_grad()
 def _fit(
     run: Run,
@@ -172,13 +115,7 @@ def _fit(
     rng = np.random.default_rng(seed)
     if "start" not in run.record:  # whose weights go with its own statistics
         model.calibrate(collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng))
-    optimiser = torch.optim.AdamW(
-        model.parameters(),
-        recipe.rate,
-        (recipe.beta_1, recipe.beta_2),
-        weight_decay=recipe.weight_decay,
-        fused=True,
-    )
+    optimiser = optimiser_for(model.parameters(), recipe)
     if folder:
         resume(folder, run, optimiser, overwrite)
 
@@ -202,31 +139,11 @@ def _fit(
                 if recipe.clip:
                     torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
                 optimiser.step()
-                totals.append(torch.stack([loss.detach() * mine, _right(logits, batch) * bool(mine)]))
+                totals.append(torch.stack([loss.detach() * mine, count_right(logits, batch) * bool(mine)]))
                 monitor.bar.update()
             # Only here, once an epoch, does the loop read anything back from the device.
             mean_loss, accuracy = (summed(torch.stack(totals).sum(dim=0)) / len(training)).tolist()
-            if not math.isfinite(mean_loss):
-                raise MtutError(f"the loss became {mean_loss} in epoch {epoch + 1}: try a lower rate")
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
-            if held_out:
-                scores["validation"] = validation_accuracy(run, held_out)
-            run.history.append(scores)
-            if folder and leading():
-                save_checkpoint(folder, run, optimiser)
+            end_epoch(run, scores, held_out, optimiser, folder)
             monitor.epoch_done()
     model.eval()
-
-
-def _right(logits: torch.Tensor, data: Data) -> torch.Tensor:
-    """How many meshes are right. A segmented mesh counts by the weight of its right faces."""
-    return (logits.argmax(dim=1) == data.y).float() @ data.weight
-
-
-def check_classes(data: Dataset) -> None:
-    if not data.train:
-        raise MtutError(f"{data.name}: there are no training meshes")
-    if len(data.classes) < 2:
-        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
-    if not data.segment and (untaught := sorted(set(data.classes) - {example.label for example in data.train})):
-        raise MtutError(f"{data.name}: these classes have no training mesh: {', '.join(untaught)}")

@@ -30,7 +30,7 @@ def part_scores(probabilities: np.ndarray, truth: Truth) -> dict[str, float]:
     if truth.edges is not None:
         sides = mesh.face_edges.ravel()
         on_edges = sum_rows(np.repeat(probabilities[mesh.origin], 3, axis=0), sides, len(mesh.edges)).argmax(axis=1)
-        lengths = np.linalg.norm(np.subtract(*mesh.vertices[mesh.edges.T]), axis=1)
+        lengths = mesh.edge_lengths
         scores["by_edge_length"] = np.average(on_edges == truth.edges, weights=lengths)
         if truth.soft_edges is not None:
             accepted = (truth.soft_edges & (on_edges[:, None] == np.arange(truth.soft_edges.shape[1]))).any(axis=1)

@@ -21,16 +21,25 @@ from mtut.mme.environment import ExpertEnvironment, Lesson, Prepared
 from mtut.mme.imitation import averaged, imitate
 from mtut.mme.losses import joint
 from mtut.model import Model, Task
-from mtut.training.checkpoint import resume, save_checkpoint
+from mtut.training.checkpoint import resume
 from mtut.training.curves import Monitor
 from mtut.training.device import choose_device, cpu_threads
 from mtut.training.distributed import place_in_team
 from mtut.training.inputs import labelled, prepare
-from mtut.training.loop import CALIBRATION_MESHES, begin, copies_for, draw, finish, new_record, validation_accuracy
 from mtut.training.members import Expert, all_experts, saved_experts
 from mtut.training.mixtures import MixtureRecipe, assemble, build_gate, mixture_recipe
 from mtut.training.presets import BEST_THREE
 from mtut.training.runs import Run
+from mtut.training.stages import (
+    CALIBRATION_MESHES,
+    begin,
+    copies_for,
+    draw,
+    end_epoch,
+    finish,
+    new_record,
+    optimiser_for,
+)
 
 HELD_OUT, LEAST_HELD_OUT = 0.2, 0.05  # what new experts leave for the gate, and what saved ones must have left
 MOST_AUGMENTED, NEW_COPY = 300, 1000  # at most so many meshes get this remeshed copy, which no expert trains on
@@ -86,8 +95,7 @@ def train_mixture(
     probes = _prepared(mixture, probe, data.classes, NEW_COPY if recipe.signal == "augmented" else 0)
     held_out = labelled(mixture, [e for e in data.validation if e.mesh.digest not in seen], data.classes)
     groups = [{"params": part.parameters()} for part in (mixture.members, mixture.gate)]
-    betas = recipe.beta_1, recipe.beta_2
-    optimiser = torch.optim.AdamW(groups, recipe.rate, betas, weight_decay=recipe.weight_decay, fused=True)
+    optimiser = optimiser_for(groups, recipe)
     if folder:
         resume(folder, run, optimiser, overwrite)
     with cpu_threads(recipe.threads):
@@ -150,19 +158,17 @@ def _fit(
         advance()
     monitor = Monitor(run.history, epochs, batches, curves)
     with monitor.bar:
-        for epoch in range(len(run.history), epochs):
+        while len(run.history) < epochs:
             started = time.perf_counter()
             for _ in range(batches):
                 advance()
-                if not math.isfinite(loss := environment.log[-1]["loss"]):
-                    raise MtutError(f"the loss became {loss} in epoch {epoch + 1}: try a lower rate")
+                if not math.isfinite(environment.log[-1]["loss"]):
+                    break  # before the agent is shown it; `end_epoch` reports it
                 monitor.bar.update()
             steps = environment.log[-batches:]
             mean_loss, accuracy = np.mean([(step["loss"], step["training_reward"]) for step in steps], axis=0).tolist()
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started, "steps": steps}
-            run.history.append(scores | ({"validation": validation_accuracy(run, held_out)} if held_out else {}))
-            if folder:
-                save_checkpoint(folder, run, optimiser)
+            end_epoch(run, scores, held_out, optimiser, folder)
             monitor.epoch_done()
     run.model.eval()
 

@@ -1,10 +1,10 @@
-"""What a mixture is made of: its recipe, its gate, and the checks on its experts."""
+"""What a mixture is made of: its recipe and its gate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mtut import MtutError, config
+from mtut import MtutError, check_choice, config
 from mtut.mme import Mixture, WalkGate
 from mtut.mme.losses import DIVERGENCES
 from mtut.mme.rewards import REWARDS
@@ -40,15 +40,15 @@ class MixtureRecipe(Recipe):
 def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: Any) -> MixtureRecipe:
     """A preset's recipe with `changes` to its fields or the gate's settings."""
     preset, gate = config.preset(preset), changes.get("gate", "walks")
-    _choose("gate", gate, list(GATES))
+    check_choice("gate", gate, GATES)
     settings = recipe_for(gate, preset).settings if gate in MODELS else GATE[preset] if gate == "walks" else {}
     chosen = settings | MIXING[preset] | (MIXING_PARTS[preset] if segment else {})
     for name in {"faces", "copies", "votes", "smoothing"} & changes.keys():
         raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
     recipe = changed(MixtureRecipe, GATES[gate], chosen, changes)
-    _choose("divergence", recipe.divergence, list(DIVERGENCES))
-    _choose("signal", recipe.signal or SIGNALS[0], SIGNALS)
-    _choose("reward", recipe.reward, [name for name in REWARDS if name != ("map" if segment else "edge")])
+    check_choice("divergence", recipe.divergence, DIVERGENCES)
+    check_choice("signal", recipe.signal or SIGNALS[0], SIGNALS)
+    check_choice("reward", recipe.reward, [name for name in REWARDS if name != ("map" if segment else "edge")])
     if recipe.balance not in ("sac", "random") and not (
         isinstance(recipe.balance, int | float) and -1 <= recipe.balance <= 1
     ):
@@ -65,8 +65,3 @@ def build_gate(task: Task, recipe: dict[str, Any], outputs: int) -> Model:
 def assemble(record: dict[str, Any], gate: Model, experts: Sequence[Model]) -> Mixture:
     votes = [expert["recipe"]["votes"] for expert in record["experts"]]
     return Mixture(Task(**record["task"]), gate, experts, votes, record["recipe"].get("doubt", 0.0))
-
-
-def _choose(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise MtutError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")

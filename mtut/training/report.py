@@ -4,9 +4,11 @@ import math
 from statistics import mean, stdev
 from typing import Any
 
-from mtut.training.claims import CLAIMS, DIFFERENCES, THREE, Claim
+from mtut.training.claims import CLAIMS, DIFFERENCES, Claim
+from mtut.training.comparison import CHOICE
 from mtut.training.experiments import experiment_of
-from mtut.training.reproduce import stored
+from mtut.training.reproduce import stored_rows
+from mtut.training.rows import THREE
 from mtut.training.tables import markdown, pooled
 
 TOLERANCE, NO_CHANGE = 1.0, 0.5  # points
@@ -15,12 +17,11 @@ RULE = (
     f"half as much on the full method as published, or if both change by under {NO_CHANGE:g}. "
     "MME has the paper's chooser here."
 )
-CHOICE = "the gate's choice"
 
 
 def runs_of(name: str, label: str, preset: str | None = "laptop") -> list[dict[str, Any]]:
     """One stored row's runs; none if it was not run."""
-    return next((row["runs"] for row in (stored(name, preset) or {"rows": []})["rows"] if row["label"] == label), [])
+    return next((row["runs"] for row in stored_rows(name, preset) if row["label"] == label), [])
 
 
 def verdict(claim: Claim, preset: str | None = "laptop") -> dict[str, Any]:
@@ -64,13 +65,13 @@ def headline() -> str:
     """The README's table."""
 
     def line(model: str, data: str, name: str, at: slice = slice(1), together: bool = False) -> list[str]:
-        rows = (stored(name, "laptop") or {})["rows"][at]
+        rows = stored_rows(name, "laptop")[at]
         columns = [[100 * row["accuracy"] for row in rows], [row["published_percent"] for row in rows]]
         columns = [[mean(column)] for column in columns] if together else columns
         return [model, data, *(" / ".join(f"{x:.1f}" for x in column if x) for column in columns)]
 
     def mixed(data: str, name: str) -> list[str]:
-        row = next(row for row in (stored(name, "laptop") or {})["rows"] if row["label"] == THREE)
+        row = next(row for row in stored_rows(name, "laptop") if row["label"] == THREE)
         each = {method: score for method, (score, *_) in pooled(row, experiment_of(name).metric).items()}
         best = max(score for method, score in each.items() if method[0].isdigit() and "," not in method)
         ours = f"{each.get(CHOICE, each['mixture']):.1f}" + f"; {each['mixture']:.1f} with a second opinion" * (

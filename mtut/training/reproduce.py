@@ -21,10 +21,10 @@ from mtut.mesh import Mesh, random_rotation
 from mtut.mesh.remesh import remesh
 from mtut.model import Task
 from mtut.storage import digest, write_json
+from mtut.training.cache import probe
 from mtut.training.comparison import compare, experts_of, gate_weights
 from mtut.training.device import choose_device
 from mtut.training.experiments import experiment_of
-from mtut.training.inputs import probe
 from mtut.training.loop import train
 from mtut.training.mixing import train_mixture
 from mtut.training.mixtures import mixture_recipe
@@ -44,6 +44,10 @@ def result_path(name: str, preset: str | None = None) -> Path:
 def stored(name: str, preset: str | None = None) -> dict[str, Any] | None:
     path = result_path(name, preset)
     return json.loads(path.read_bytes()) if path.exists() else None
+
+
+def stored_rows(name: str, preset: str | None = None) -> list[dict[str, Any]]:
+    return (stored(name, preset) or {}).get("rows", [])
 
 
 def fingerprint(row: Row, preset: str | None) -> str:
@@ -79,7 +83,7 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
     """
     experiment, preset = experiment_of(name), config.preset(preset)
     work, rows = config.data_folder() / "unfinished" / f"{name}.{preset}", []
-    before = {(row["label"], row["fingerprint"]): row for row in (stored(name, preset) or {"rows": []})["rows"]}
+    before = {(row["label"], row["fingerprint"]): row for row in stored_rows(name, preset)}
     for row in experiment.rows:
         mark = fingerprint(row, preset)
         if stale and (row.label, mark) in before:

@@ -5,6 +5,7 @@ from typing import Any
 
 NAMES = {"meshcnn": "MeshCNN", "pdmeshnet": "PD-MeshNet", "meshwalker": "MeshWalker", "attwalk": "AttWalk"}
 NAMES |= {"meshnet": "MeshNet", "meshformer": "MeshFormer", "hmc": "HMC", "ngd": "NGD"}
+THREE = "the paper's three"  # the label of a mixture of the published experts
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from mtut import config
 from mtut.training.experiments import experiment_of
-from mtut.training.reproduce import fingerprint, stored
+from mtut.training.reproduce import fingerprint, stored_rows
 
 HEADINGS = {"map": "mAP", "ndcg": "NDCG", "map_probabilities": "mAP (prob.)", "ndcg_probabilities": "NDCG (prob.)"}
 HEADINGS |= {"remeshed_accuracy": "remeshed", "by_face": "by face", "by_area": "by area", "soft_edge": "soft edge"}
@@ -14,7 +14,7 @@ HEADINGS |= {"remeshed_accuracy": "remeshed", "by_face": "by face", "by_area": "
 def summary(name: str, preset: str | None = None, check: bool = True) -> str:
     """An experiment's stored figures. With `check`, STALE marks a recipe or preprocessing that has changed."""
     experiment = experiment_of(name)
-    found = {row["label"]: row for row in (stored(name, preset) or {"rows": []})["rows"]}
+    found = {row["label"]: row for row in stored_rows(name, preset)}
     also = () if experiment.compared else experiment.also
     table = [["", "ours (%)", "published", *(HEADINGS[key] for key in also), "split", "meshes", "seeds", "s a run"]]
     for row in experiment.rows:

@@ -4,7 +4,6 @@ import numpy as np
 
 from mtut.datasets import Dataset
 from mtut.mesh import Mesh, normalise
-from mtut.mesh.files import MAX_FACES, check_size
 from mtut.mesh.remesh import closest, is_soup, remesh, watertight
 from mtut.model import Task
 from mtut.progress import progress
@@ -28,7 +27,6 @@ def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
 
     Copies from 1 up are for training. Each has other triangles, and is stretched.
     """
-    check_size(len(mesh.faces), MAX_FACES)
     mesh = working = normalise(mesh, turn=not task.aligned)
     size, same = task.faces or len(mesh.faces), np.arange(len(mesh.faces))
     fits = size / LEEWAY <= len(mesh.faces) <= size * LEEWAY

@@ -16,9 +16,9 @@ from mtut.training import (
     experts_of,
     gate_weights,
     load_run,
-    mixing,
     prepare,
     retrieve,
+    stages,
     train,
     train_mixture,
 )
@@ -84,14 +84,14 @@ def test_the_comparison_against_a_count_by_hand(mixture, experts, small):
 
 def test_a_resumed_mixture_equals_an_unbroken_one(folder, tmp_path, monkeypatch):
     options = {"experts": ["meshwalker", "meshwalker"], "epochs": 5, "batch_size": 4, "device": "cpu"}
-    whole, save = train("mme", folder, **options), mixing.save_checkpoint
+    whole, save = train("mme", folder, **options), stages.save_checkpoint
 
     def save_and_stop(out, run, optimiser):
         save(out, run, optimiser)
         if len(run.history) == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(mixing, "save_checkpoint", save_and_stop)
+    monkeypatch.setattr(stages, "save_checkpoint", save_and_stop)
     with pytest.raises(KeyboardInterrupt):
         train("mme", folder, tmp_path / "run", **options)
     written = (tmp_path / "run/experts/2-meshwalker/run.json").stat().st_mtime_ns

@@ -219,7 +219,7 @@ def test_a_model_that_only_classifies_names_those_that_segment():
 
 
 def test_a_mesh_over_the_limit_is_refused(toy_run, toy, monkeypatch):
-    monkeypatch.setattr("mtut.training.working.MAX_FACES", 499)
+    monkeypatch.setattr("mtut.training.inputs.MAX_FACES", 499)
     with pytest.raises(MtutError, match="500 faces is over the limit of 499"):
         load_run(toy_run).predict(toy.test[0].path)
 
