@@ -63,10 +63,8 @@ def _ngd() -> list[Claim]:
     # The table lists its default settings three more times, with other figures.
     again = {"N_n=64": (94.8, 90.6, 93.9), "alpha=1": (94.9, 91.5, 93.9), "K=4": (94.8, 91.5, 94.1)}
     for at, kind in enumerate(COSEG):
-        name, lacking = (
-            ("ngd-ablation", "") if kind == "vases" else (f"ngd-ablation-{kind}", "we ablated on vases only")
-        )
-        full, *variants = _rows("NGD Table 3", f"COSEG {kind}: ", name, lacking)
+        name = "ngd-ablation" + f"-{kind}" * (kind != "vases")
+        full, *variants = _rows("NGD Table 3", f"COSEG {kind}: ", name)
         claims += [replace(claim, full=full.published) for claim in variants]
         for label, figures in again.items():
             claims.append(replace(full, entry=f"COSEG {kind}: the default, as {label}", published=figures[at]))
@@ -87,7 +85,7 @@ def _mme() -> list[Claim]:
         claims = _rows(f"MME {source}", "3D-FUTURE: ", "mme-3d-future", future, start)
         return [replace(claim, full=86.1, stand_in="mme-ablation") for claim in claims]
 
-    human = _rows("MME Table 5", "Human Body: ", "mme-human-gates", "a GPU-sized schedule", "gate")
+    human = _rows("MME Table 5", "Human Body: ", "mme-human-gates", start="gate")
     retrieval = _rows("MME Table 5", "ShapeNet-Core55, mAP: ", "mme-shapenet", shapenet, "gate")
     classes = {
         "armchair, AttWalk": (90.9, 87.6),

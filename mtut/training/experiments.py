@@ -58,6 +58,10 @@ def _signals() -> list[Row]:
     ]
 
 
+def _with_gates(experts: list[Row], published: float, figures: list[float]) -> list[Row]:
+    return [as_published(MME_IN_FULL, published, experts, 1), *mme_gates(experts, figures)]
+
+
 EXPERIMENTS = {
     "hmc-shrec11": Experiment("HMC on SHREC11, 16/4", [Row("HMC", "hmc", "shrec11", published=99.17)], disturbed=True),
     "hmc-shrec11-10": Experiment(
@@ -103,6 +107,12 @@ EXPERIMENTS = {
         [Row("NGD", "ngd", "ModelNet10_subset", aligned=True, seeds=(0,))],
     ),
     "ngd-ablation": Experiment("NGD-Transformer's Table 3, in short runs on COSEG vases", ngd_ablations("vases")),
+    "ngd-ablation-chairs": Experiment(
+        "NGD-Transformer's Table 3, in short runs on COSEG chairs", ngd_ablations("chairs")
+    ),
+    "ngd-ablation-aliens": Experiment(
+        "NGD-Transformer's Table 3, in short runs on COSEG aliens", ngd_ablations("aliens")
+    ),
     "experts-shrec11-10": Experiment(
         "The experts on SHREC11, 10/10", [*ON_SHREC, QUICKEST], disturbed=True, also=("map", "remeshed_accuracy")
     ),
@@ -144,6 +154,11 @@ EXPERIMENTS = {
         "MME's ablations, in short runs on half of the ModelNet10 subset's training meshes",
         mme_ablations(ON_HALF, **SHORT),
     ),
+    "mme-human-gates": Experiment(
+        "MME's gates on Human Body, by face",
+        _with_gates(ON_HUMAN, 94.5, [92.0, 92.2, 92.7, 93.5, 93.8, 94.0]),
+        metric="by_face",
+    ),
     "mme-signal": Experiment("Which meshes train the gate and give the reward, in short runs", _signals()),
     "mme-ablation-experts": Experiment("The experts of those ablations, each alone", ON_HALF),
 }
@@ -153,11 +168,7 @@ def _furniture(data: str, aligned: bool | None = True) -> list[Row]:
     return singles(data, dict.fromkeys(["meshwalker", "attwalk", "meshnet", "pdmeshnet"]), aligned=aligned, seeds=(0,))
 
 
-def _with_gates(experts: list[Row], published: float, figures: list[float]) -> list[Row]:
-    return [as_published(MME_IN_FULL, published, experts, 1), *mme_gates(experts, figures)]
-
-
-# These run only when they are named: each needs data that we lack, or hours.
+# These run only when they are named: each needs data that we lack.
 ON_REQUEST = {
     "ngd-modelnet": Experiment(
         "NGD-Transformer on ModelNet",
@@ -165,12 +176,6 @@ ON_REQUEST = {
             Row(data, "ngd", data, published=figure, seeds=(0,))
             for data, figure in [("modelnet10", 97.6), ("modelnet40", 94.0)]
         ],
-    ),
-    "ngd-ablation-chairs": Experiment(
-        "NGD-Transformer's Table 3, in short runs on COSEG chairs", ngd_ablations("chairs")
-    ),
-    "ngd-ablation-aliens": Experiment(
-        "NGD-Transformer's Table 3, in short runs on COSEG aliens", ngd_ablations("aliens")
     ),
     "mme-modelnet40": Experiment(
         "MME on ModelNet40",
@@ -190,11 +195,6 @@ ON_REQUEST = {
     "mme-partnet": Experiment(
         "MME on PartNet, by face",
         [as_published(MME_IN_FULL, 69.9, singles("partnet.csv", SEGMENTERS, segment=True, seeds=(0,)), 1)],
-        metric="by_face",
-    ),
-    "mme-human-gates": Experiment(
-        "MME's gates on Human Body, by face",
-        _with_gates(ON_HUMAN, 94.5, [92.0, 92.2, 92.7, 93.5, 93.8, 94.0]),
         metric="by_face",
     ),
 }
