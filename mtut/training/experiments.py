@@ -21,6 +21,7 @@ SEGMENTERS: dict[str, float | None] = dict.fromkeys(["meshcnn", "pdmeshnet", "me
 OUR_THREE: dict[str, float | None] = dict.fromkeys(BEST_THREE[False])
 ON_SHREC = singles("shrec11-10", {"meshwalker": 97.1, "meshcnn": 91.0, "pdmeshnet": 99.1, "attwalk": 99.7})
 ON_CUBES = singles("cubes", {"meshwalker": 98.6, "meshcnn": 92.2, "pdmeshnet": 94.4}, seeds=(0,), held_out=0.12)
+ON_CUBES[1] = replace(ON_CUBES[1], changes={"keep": (0.95, 0.9, 0.8, 0.7)})  # less pooling, chosen on validation
 ON_MODELNET = singles(
     "ModelNet10_subset", dict.fromkeys(["meshwalker", "attwalk", "meshnet"]), aligned=True, seeds=(0,)
 )

@@ -102,10 +102,9 @@ def _measured(claim: Claim, names: tuple[str, ...], preset: str | None) -> dict[
     by_seed = [mean(scores) for scores in zip(*each, strict=True)]
     seconds = sum(mean(run["seconds"] for run in runs_of(name, claim.label, preset)) for name in names)
     found = {"ours": mean(by_seed), "spread": stdev(by_seed) if by_seed[1:] else math.nan, "seeds": len(by_seed)}
-    if claim.full:
-        found["change"] = found["ours"] - mean(
-            _scores(names[0], experiment_of(names[0]).rows[0].label, claim.metric, preset)
-        )
+    if claim.full:  # on the same seeds, since each draws its own validation meshes
+        full = _scores(names[0], experiment_of(names[0]).rows[0].label, claim.metric, preset)
+        found["change"] = found["ours"] - mean(full[: len(by_seed)])
     return found | {"seconds": seconds}
 
 

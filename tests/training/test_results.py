@@ -42,14 +42,14 @@ def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeyp
 
 def test_verdicts_by_hand(monkeypatch):
     def verdict(ours, published, full=None):
-        scores = {"NGD-PE, N_n=64, alpha=1, K=4": [0.9], "K=8": ours}
+        scores = {"NGD-PE, N_n=64, alpha=1, K=4": [0.9, 0.5], "K=8": ours}
         monkeypatch.setattr(
             report, "runs_of", lambda _, label, __: [{"accuracy": x, "seconds": 1} for x in scores[label]]
         )
         return report.verdict(Claim("", "", published, ("ngd-ablation",), "K=8", full=full))["verdict"]
 
     assert [verdict([0.8, 0.9], figure) for figure in (70, 85.9, 86.1)] == [*["reproduced"] * 2, "not reproduced"]
-    # Ours loses 2 points on the full method. The paper loses 3, 5, or nothing.
+    # Ours loses 2 points on the same seed of the full method. The paper loses 3, 5, or nothing.
     assert [verdict([0.88], figure, 50) for figure in (47, 45, 50)] == ["reproduced", *["not reproduced"] * 2]
     assert verdict([], 50) == "not run"
 
