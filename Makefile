@@ -4,6 +4,8 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
+# An old pip would search for many minutes before it said so.
+NEW_ENOUGH := import sys; sys.version_info >= (3, 11, 4) or sys.exit('mtut needs Python 3.11.4 or newer: name one with PYTHON=, or install micromamba')
 export PATH := $(BIN):$(PATH)
 
 .PHONY: lab test lint notebooks docs bench env
@@ -32,7 +34,7 @@ env: $(READY)
 
 $(READY): environment.yml pyproject.toml
 ifeq ($(CONDA),)
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	test -x .venv/bin/python || { $(PYTHON) -c "$(NEW_ENOUGH)" && $(PYTHON) -m venv .venv; }
 	"$(BIN)/python" -m pip install -e ".[course,dev]"
 else
 	if test -f .venv/pyvenv.cfg; then "$(BIN)/python" -m pip install -e ".[course,dev]"; \
