@@ -13,7 +13,11 @@ from mtut.mesh import shapes
 
 MTUT = Path(sys.executable).with_name("mtut")
 NAMES = ["hmc", "ngd", "meshcnn", "meshwalker", "attwalk", "meshnet", "pdmeshnet", "meshformer", "mme"]
-BARE = "import sys, igl, trimesh; m = trimesh.load_mesh(sys.argv[1]); igl.qslim(m.vertices, m.faces.astype('i4'), 1500)"
+BARE = """
+import sys, igl, numpy as np, trimesh
+mesh = trimesh.load_mesh(sys.argv[1])
+igl.qslim(np.asfortranarray(mesh.vertices), np.asfortranarray(mesh.faces, np.int32), 1500)
+"""
 
 
 def lumpy_ring(faces):

@@ -13,9 +13,9 @@ from mtut.training.tables import markdown, pooled
 
 TOLERANCE, NO_CHANGE = 1.0, 0.5  # points
 RULE = (
-    f"A figure is reproduced if ours is at most {TOLERANCE:g} point below it. An ablation is, if it loses at least "
-    f"half as much on the full method as published, or if both change by under {NO_CHANGE:g}. "
-    "MME has the paper's chooser here."
+    f"A figure is reproduced if ours is at most {TOLERANCE:g} point below it. An ablation is reproduced if our loss, "
+    f"against the full method, is at least half the published loss, or if both change by under {NO_CHANGE:g}. "
+    "MME is scored as in its paper, by asking one expert for each mesh."
 )
 
 
