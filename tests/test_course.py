@@ -47,6 +47,8 @@ def test_the_readme_and_the_docs_hold_the_stored_figures():
 @pytest.mark.parametrize("path", [*PAGES, *NOTEBOOKS], ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_links_lead_somewhere(path):
     text = path.read_text(encoding="utf-8")
+    if path.suffix == ".ipynb":
+        text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
     for target, heading in re.findall(r"\]\(((?!http)[\w./-]+\.\w+|)(?:#([\w-]+))?\)", text):
         file = path.parent / target if target else path
         assert file.exists(), target
