@@ -88,7 +88,7 @@ def test_a_resumed_mixture_equals_an_unbroken_one(folder, tmp_path, monkeypatch)
 
     def save_and_stop(out, run, optimiser):
         save(out, run, optimiser)
-        if len(run.history) == 3:
+        if len(run.history) == 3 and run.record["model"] == "mme":
             raise KeyboardInterrupt
 
     monkeypatch.setattr(stages, "save_checkpoint", save_and_stop)
