@@ -5,6 +5,7 @@ import pytest
 from mtut.datasets import Unavailable, load_dataset
 from mtut.mesh import Mesh, shapes, write_obj
 from mtut.training import choose_device, train
+from mtut.training.curves import Monitor
 
 matplotlib.use("agg")
 
@@ -77,3 +78,11 @@ def imperfect_meshes():
 @pytest.fixture(params=imperfect_meshes())
 def imperfect(request):
     return imperfect_meshes()[request.param]
+
+
+@pytest.fixture
+def epochs_run(monkeypatch):
+    """The number of every epoch that is trained during the test, counted from 1 in each run."""
+    numbers = []
+    monkeypatch.setattr(Monitor, "epoch_done", lambda monitor: numbers.append(len(monitor.history)))
+    return numbers
