@@ -14,7 +14,8 @@ from timing import report, seconds
 
 from mtut.datasets import load_dataset
 from mtut.datasets.toy import creature
-from mtut.experts import meshcnn, steps
+from mtut.experts.meshcnn import network as meshcnn
+from mtut.layers import walks
 from mtut.mesh.remesh import remesh
 from mtut.mesh.walks import JUMP, neighbour_lists, random_walks
 from mtut.model import Task
@@ -79,7 +80,7 @@ def walking():
         for name, source in {"NumPy's random": rng, "Python's random": random}.items():
             theirs = seconds(lambda lists=lists, source=source: in_python(lists, source.choice, source.random), 3)
             report(f"{faces:,} faces, {name}", ours, theirs)
-    share = training_step("meshwalker", "laptop", steps, "random_walks")[1]
+    share = training_step("meshwalker", "laptop", walks, "random_walks")[1]
     print(f"  {share:.1%} of a training step of the laptop MeshWalker", flush=True)
 
 

@@ -106,3 +106,13 @@ def mlp(*widths: int) -> nn.Sequential:
     """Linear maps through `widths`, with a ReLU between each two."""
     layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU(inplace=True))]
     return nn.Sequential(*layers[:-1])
+
+
+def to_tensor(array: np.ndarray) -> Tensor:
+    """A contiguous copy of the array, as float32 or int64."""
+    return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64, order="C"))
+
+
+def to_tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
+    """`to_tensor` for each field of a `Data`."""
+    return {name: to_tensor(array) for name, array in arrays.items()}

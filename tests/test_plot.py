@@ -4,7 +4,7 @@ import pytest
 
 from mtut import MtutError, plot
 from mtut.mesh import Mesh, shapes
-from mtut.render import rasterise
+from mtut.plot.raster import rasterise
 
 SQUARE = Mesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2], [0, 2, 3]])
 
@@ -68,7 +68,7 @@ def test_values_that_do_not_fit(ax, values, cause):
 def test_the_live_view_gets_the_surface_and_its_marks(monkeypatch, ax, values, objects):
     pytest.importorskip("meshplot")
     widgets = []
-    monkeypatch.setattr(plot, "in_notebook", lambda: True)
+    monkeypatch.setattr(plot.viewer, "in_notebook", lambda: True)
     monkeypatch.setattr("IPython.display.display", widgets.append)
     plot.show(SQUARE, values)
     assert len(widgets[0].scene.children) == 2 + objects  # after the camera and the light

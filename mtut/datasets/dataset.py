@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from mtut import MtutError
 from mtut.mesh import Mesh, load, normalise
 from mtut.mesh.core import connected
-from mtut.mesh.files import MAX_FACES
+from mtut.mesh.io.files import MAX_FACES
 from mtut.progress import progress
 from mtut.storage import digest
 

@@ -10,10 +10,10 @@ import numpy as np
 from mtut import MtutError
 from mtut.datasets.sheets import text_of
 from mtut.mesh import Mesh, read
-from mtut.mesh.files import MAX_FACES
-from mtut.mesh.formats import obj_tags
-from mtut.mesh.ply import ply_colours
-from mtut.mesh.polygons import polygons_of
+from mtut.mesh.io.files import MAX_FACES
+from mtut.mesh.io.formats import obj_tags
+from mtut.mesh.io.ply import ply_colours
+from mtut.mesh.io.polygons import polygons_of
 
 SOURCES = {"files": None, "colours": ".ply", "groups": ".obj", "materials": ".obj"}  # and the format that holds each
 UNLABELLED = re.compile(r"|-\d*|nan|#?n/?a|none|\(null\)|default|off|unlabell?ed", re.IGNORECASE)

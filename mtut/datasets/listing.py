@@ -11,7 +11,7 @@ from mtut import MtutError
 from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
 from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
 from mtut.datasets.sheets import read_sheet
-from mtut.mesh.files import blaming
+from mtut.mesh.io.files import blaming
 
 COLUMNS = {
     "file": ("filename", "filepath", "path", "mesh"),

@@ -13,7 +13,7 @@ from mtut.datasets.dataset import Dataset, Example
 from mtut.datasets.labels import MAX_PARTS, SOURCES, lines_of, read_labels
 from mtut.datasets.sheets import read_sheet
 from mtut.mesh import Mesh, read
-from mtut.mesh.files import MAX_FACES, blaming
+from mtut.mesh.io.files import MAX_FACES, blaming
 from mtut.progress import progress
 from mtut.storage import digest
 

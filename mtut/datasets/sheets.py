@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from mtut import MtutError
-from mtut.mesh.files import blaming
+from mtut.mesh.io.files import blaming
 
 MAX_BYTES, TITLE_ROWS, DELIMITERS = 100_000_000, 50, ",;\t"
 Columns = dict[str, tuple[str, ...]]  # each column's name, and its other names

@@ -5,6 +5,6 @@ from mtut.experts.meshcnn import MeshCNN
 from mtut.experts.meshformer import MeshFormer
 from mtut.experts.meshnet import MeshNet
 from mtut.experts.meshwalker import MeshWalker
-from mtut.experts.pdmeshnet import PDMeshNet
+from mtut.experts.pdmeshnet.network import PDMeshNet
 
 __all__ = ["AttWalk", "MeshCNN", "MeshFormer", "MeshNet", "MeshWalker", "PDMeshNet"]

@@ -16,13 +16,13 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import softmax
 
 from mtut import MtutError
-from mtut.experts.parts import context_channels, context_features, tensors
-from mtut.experts.sparse import average, average_of_three, dots, mix
-from mtut.hmc.features import cell_features
+from mtut.layers.sparse import average, average_of_three, dots, mix
 from mtut.mesh import Mesh
+from mtut.mesh.descriptors import context_channels, context_features
+from mtut.mesh.features import cell_features
 from mtut.mesh.geodesics import farthest_points, outermost_vertex, voronoi
-from mtut.mesh.pose import unsure_pose
-from mtut.model import Model, Standardise, Task, mlp
+from mtut.mesh.pose import perturbed_pose
+from mtut.model import Model, Standardise, Task, mlp, to_tensors
 
 VERTEX, CLUSTER, WHOLE = TYPES = range(3)
 RELATIONS = [(target, source) for target in TYPES for source in TYPES if not target == source == WHOLE]
@@ -135,7 +135,7 @@ class MeshFormer(Model):
         super().__init__(task)
         if min(width, heads, blocks, clusters) < 1 or width % heads:
             raise MtutError("MeshFormer needs positive sizes, and a width that its heads divide")
-        self.clusters, self.focus, channels = clusters, focus, context_channels(placed=True)
+        self.clusters, self.focus, channels = clusters, focus, context_channels(pose=True)
         self.standardise = Standardise(channels)
         self.register_buffer("rarity", torch.ones(task.classes))
         self.stems = nn.ModuleList(
@@ -147,8 +147,8 @@ class MeshFormer(Model):
     def prepare(self, mesh: Mesh) -> Data:
         cluster, edges = clusters_of(mesh, self.clusters), np.concatenate([mesh.edges, mesh.edges[:, ::-1]]).T
         touching = np.unique(cluster[edges][:, cluster[edges[0]] != cluster[edges[1]]], axis=1)
-        arrays = tensors(edge_index=edges, face=mesh.faces.T, cluster=cluster, cluster_index=touching)
-        x = tensors(x=context_features(mesh, placed=True))
+        arrays = to_tensors(edge_index=edges, face=mesh.faces.T, cluster=cluster, cluster_index=touching)
+        x = to_tensors(x=context_features(mesh, pose=True))
         return HierarchyData(**x, **arrays, sizes=(len(cluster), int(cluster.max()) + 1))
 
     def preparation(self) -> dict[str, Any]:
@@ -156,7 +156,7 @@ class MeshFormer(Model):
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and not self.task.aligned:
-            turn = torch.from_numpy(unsure_pose(rng)).float()
+            turn = torch.from_numpy(perturbed_pose(rng)).float()
             data.x = torch.cat([data.x[:, :3] @ turn, data.x[:, 3:6] @ turn, data.x[:, 6:]], dim=1)
         return data
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
-from mtut.experts.parts import BatchNorm, tensors
-from mtut.experts.sparse import average_of_three
+from mtut.layers.norm import BatchNorm
+from mtut.layers.sparse import average_of_three
 from mtut.mesh import Mesh
-from mtut.mesh.pose import unsure_pose
-from mtut.model import Model, Task
+from mtut.mesh.pose import perturbed_pose
+from mtut.model import Model, Task, to_tensors
 
 SIGMA, KERNEL_VECTORS = 0.2, 4
 
@@ -93,7 +93,7 @@ class MeshNet(Model):
         neighbours = np.repeat(np.arange(len(centre)), 3)
         neighbours[mesh.hinges] = mesh.hinges[::-1] // 3
         shape = np.concatenate([corners - centre[:, None], normal[:, None]], axis=1)
-        return Data(**tensors(pos=centre, vectors=shape, neighbour_index=neighbours.reshape(-1, 3).T))
+        return Data(**to_tensors(pos=centre, vectors=shape, neighbour_index=neighbours.reshape(-1, 3).T))
 
     def preparation(self) -> dict[str, Any]:
         return {}
@@ -101,7 +101,7 @@ class MeshNet(Model):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         faces = np.arange(len(data.pos))
         if self.training:
-            turn = torch.from_numpy(np.eye(3) if self.task.aligned else unsure_pose(rng)).float()
+            turn = torch.from_numpy(np.eye(3) if self.task.aligned else perturbed_pose(rng)).float()
             noise = torch.from_numpy(rng.normal(0, self.jitter, data.pos.shape).clip(-0.05, 0.05)).float()
             data.pos, data.vectors = data.pos @ turn + noise, data.vectors @ turn
             faces = rng.choice(faces, max(1, round(self.seen * len(faces))), replace=False)

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
-from mtut.experts import steps
-from mtut.experts.sparse import average, average_of_three
+from mtut.layers.sparse import average, average_of_three
+from mtut.layers.walks import StepFeatures, prepare_for_walks, sample_walks
 from mtut.mesh import Mesh
 from mtut.model import Model, Task
 
@@ -35,7 +35,7 @@ class MeshWalker(Model):
         length: Steps in a walk.
         walks: Walks on a mesh at each visit in training.
         test_walks: Walks on a mesh to predict.
-        features: See `Steps`. "invariant" also drops the normalisation along the walk, which would erase means.
+        features: See `StepFeatures`. "invariant" also drops the normalisation along the walk, which would erase means.
         readout: To classify, "last" reads a walk's last state, and "mean" the mean of its states.
         penalty: The weight in the loss of the squared parameters.
     """
@@ -59,7 +59,7 @@ class MeshWalker(Model):
             raise MtutError("a walk model needs positive sizes, two steps or more, and a readout of 'last' or 'mean'")
         self.length, self.walks, self.test_walks = length, walks, test_walks
         self.readout, self.penalty = readout, penalty
-        self.steps, self.dense = steps.Steps(features, task.aligned), nn.Sequential()
+        self.steps, self.dense = StepFeatures(features, task.aligned), nn.Sequential()
         for a, b in pairwise([self.steps.channels, *dense]):
             norm = [] if features == "invariant" else [WalkNorm(b, affine=True)]
             self.dense.extend([nn.Linear(a, b, bias=not norm), *norm, nn.ReLU()])
@@ -67,7 +67,7 @@ class MeshWalker(Model):
         self.head = nn.Linear(recurrent[-1], task.classes)
 
     def prepare(self, mesh: Mesh) -> Data:
-        return steps.prepare(mesh)
+        return prepare_for_walks(mesh)
 
     def preparation(self) -> dict[str, Any]:
         return {}
@@ -75,7 +75,7 @@ class MeshWalker(Model):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         covering = math.ceil(2 * VISITS * data.num_nodes / self.length) if self.task.segment else 0
         count = self.walks if self.training else max(self.test_walks, covering)
-        return steps.walk(self.steps.augment(data, rng), count, self.length, rng)
+        return sample_walks(self.steps.augment(data, rng), count, self.length, rng)
 
     def calibrate(self, batch: Batch) -> None:
         self.steps.calibrate(batch)

@@ -2,9 +2,9 @@
 
 from mtut.hmc.attention import CrossRankAttention, SameRankAttention
 from mtut.hmc.complex import NEIGHBOURHOODS, Complex, lift
-from mtut.hmc.features import cell_features, log_scaled
 from mtut.hmc.layer import HMCLayer
 from mtut.hmc.network import HMC
+from mtut.mesh.features import cell_features, log_scaled
 
 __all__ = [
     "HMC",

@@ -1,58 +1,19 @@
 """Higher-order attention: the two blocks of Hajij et al. (2023), Definitions 31 to 33.
 
-Both blocks update a target cell x from its neighbours y in the same way:
-
-    e_xy = LeakyReLU(a_x . (h_x W_x) + a_y . (h_y W_y))        a score for each pair
-    att_xy = softmax of e_xy over the neighbours y of x
-    m_x = sum over y of att_xy h_y W_y
-
-Two regroupings make this cheap. `a . (h W)` is `h . (W a)`, one number a cell, so nothing is concatenated for
-each pair. And W_y comes out of the sum, so neighbours are mixed at their own width and mapped once.
+Both blocks update a target cell x from its neighbours y with `attend`, whose equations are in
+`mtut/layers/attention.py`. They differ in whether x and y have the same rank.
 """
 
-import torch
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
 
-from mtut.hmc.fused import FusedAttend
-
-SLOPE = 0.2  # of the LeakyReLU
+from mtut.layers.attention import GraphAttention, attend, attention_weights, glorot
 
 
-def attention_weights(h_x: Tensor, h_y: Tensor, u_x: Tensor, u_y: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """(P,) att_xy for the pairs (x[p], y[p]), from features h (cells, d) and score vectors u = W a (d,)."""
-    scores = nn.functional.leaky_relu((h_x @ u_x)[x] + (h_y @ u_y)[y], SLOPE)
-    return softmax(scores, x.long(), num_nodes=len(h_x))
+class SameRankAttention(GraphAttention):
+    """Attention over a square neighbourhood, among cells of one rank (HBS in TopoModelX).
 
-
-def attend_plain(h_x: Tensor, h_y: Tensor, u_x: Tensor, u_y: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """(target cells, d_y) each target's attention-weighted mean of its neighbours; zero if it has none."""
-    weighted = attention_weights(h_x, h_y, u_x, u_y, x, y)[:, None] * h_y.index_select(0, y)
-    return h_y.new_zeros(len(h_x), h_y.shape[1]).index_add_(0, x, weighted)
-
-
-def attend(h_x: Tensor, h_y: Tensor, u_x: Tensor, u_y: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """`attend_plain` on any device. On the CPU it runs as compiled loops that store no (P, d) array."""
-    if h_x.is_cpu:
-        return FusedAttend.apply(h_x, h_y, u_x, u_y, x, y, SLOPE)
-    return attend_plain(h_x, h_y, u_x, u_y, x, y)
-
-
-class SameRankAttention(nn.Module):
-    """Attention over a square neighbourhood, among cells of one rank (HBS in TopoModelX)."""
-
-    def __init__(self, in_channels: int, out_channels: int) -> None:
-        super().__init__()
-        self.weight = _glorot(in_channels, out_channels)
-        self.a = _glorot(2 * out_channels, 1)  # a_x, then a_y
-
-    def forward(self, h: Tensor, pairs: Tensor) -> Tensor:
-        """(cells, out) messages from `h` (cells, in) along `pairs` (2, P)."""
-        return attend(h, h, *self._score_vectors(), *pairs) @ self.weight
-
-    def _score_vectors(self) -> tuple[Tensor, Tensor]:
-        u_x, u_y = self.a.view(2, -1) @ self.weight.T
-        return u_x, u_y
+    This is ordinary graph attention, with the cells as nodes.
+    """
 
 
 class CrossRankAttention(nn.Module):
@@ -63,9 +24,9 @@ class CrossRankAttention(nn.Module):
 
     def __init__(self, low_channels: int, high_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.weight_low = _glorot(low_channels, out_channels)
-        self.weight_high = _glorot(high_channels, out_channels)
-        self.a = _glorot(2 * out_channels, 1)  # a_high, then a_low
+        self.weight_low = glorot(low_channels, out_channels)
+        self.weight_high = glorot(high_channels, out_channels)
+        self.a = glorot(2 * out_channels, 1)  # a_high, then a_low
 
     def up(self, h_low: Tensor, h_high: Tensor, pairs: Tensor) -> Tensor:
         """(high cells, out) messages from the lower rank. `pairs` (2, P) lists (low, high)."""
@@ -85,7 +46,3 @@ class CrossRankAttention(nn.Module):
     def _score_vectors(self) -> tuple[Tensor, Tensor]:
         a_high, a_low = self.a.view(2, -1)
         return self.weight_low @ a_low, self.weight_high @ a_high
-
-
-def _glorot(rows: int, columns: int) -> nn.Parameter:
-    return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, columns), gain=2**0.5))

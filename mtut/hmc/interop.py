@@ -10,9 +10,9 @@ from torch_geometric.data import Data
 from mtut import MtutError
 from mtut.hmc.attention import SameRankAttention
 from mtut.hmc.complex import NEIGHBOURHOODS
-from mtut.hmc.features import Features, cell_features
 from mtut.hmc.layer import HMCLayer
 from mtut.mesh import Mesh, orient
+from mtut.mesh.features import Features, cell_features
 
 
 def to_toponetx(mesh: Mesh, features: Features | None = None) -> Any:

@@ -9,9 +9,9 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
 from mtut.hmc.complex import NEIGHBOURHOODS, lift
-from mtut.hmc.features import CHANNELS, cell_features, log_scaled
 from mtut.hmc.layer import Cells, HMCLayer
 from mtut.mesh import Mesh, normalise, random_rotation
+from mtut.mesh.features import CHANNELS, cell_features, log_scaled
 from mtut.model import Model, Standardise, Task
 
 MAX_FACES = 500_000

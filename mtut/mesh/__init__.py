@@ -1,7 +1,7 @@
 """Triangle meshes in NumPy: the `Mesh` type, files, repair and a few analytic shapes."""
 
 from mtut.mesh.core import Mesh
-from mtut.mesh.files import SUFFIXES, info, load, read, write_obj
+from mtut.mesh.io.files import SUFFIXES, info, load, read, write_obj
 from mtut.mesh.pose import normalise, random_rotation
 from mtut.mesh.repair import orient, repair, weld
 

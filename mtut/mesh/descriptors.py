@@ -1,6 +1,6 @@
 """Numbers that describe a surface around each vertex. Their scales suit a mesh of unit area."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numba
 import numpy as np
@@ -14,7 +14,8 @@ from mtut.mesh.repair import first_equal_row
 
 # At unit area the k-th eigenvalue is near 4 pi k (Weyl's law), so 48 of them cover these energies.
 MODES, ENERGIES = 48, (4.0, 400.0)
-EXACT_SPIN = 4000  # vertices
+EXACT_SPIN = 4000  # above this many vertices, spin images use a coarse grid of points
+POSITION, NORMAL, DESCRIPTORS = slice(0, 3), slice(3, 6), slice(6, 38)  # the columns of `with_pose`
 
 
 def vertex_areas(mesh: Mesh) -> np.ndarray:
@@ -75,10 +76,36 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
     return images.reshape(-1, bins * bins)
 
 
-def surroundings(mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radius: float) -> np.ndarray:
+def local_descriptors(mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radius: float) -> np.ndarray:
     """(V, 32) wave kernel signatures from the mesh's `spectrum`, and spin images, both rescaled."""
     signature = np.log(wave_kernel_signature(values, vectors) + 1e-2)
     return np.concatenate([signature, np.sqrt(spin_images(mesh, radius))], axis=1)
+
+
+def with_pose(mesh: Mesh, descriptors: np.ndarray) -> np.ndarray:
+    """(V, 38) the columns `POSITION`, `NORMAL` and `DESCRIPTORS`."""
+    return np.concatenate([mesh.vertices, vertex_normals(mesh), descriptors], axis=1)
+
+
+def context_features(mesh: Mesh, pose: bool) -> np.ndarray:
+    """(V, 32) `local_descriptors`, standardised over the mesh; or (V, 38) if `pose` puts position and normal first.
+
+    Standardising removes much of what differs between sources of meshes.
+    """
+    descriptors = _standardised_descriptors(mesh)
+    return with_pose(mesh, descriptors) if pose else descriptors.copy()
+
+
+def context_channels(pose: bool) -> int:
+    """The width of `context_features`."""
+    return DESCRIPTORS.stop if pose else DESCRIPTORS.stop - DESCRIPTORS.start
+
+
+@lru_cache(maxsize=8)  # the experts of a mixture ask about the same meshes in turn
+def _standardised_descriptors(mesh: Mesh) -> np.ndarray:
+    descriptors, areas = local_descriptors(mesh, *spectrum(mesh), radius=0.12), vertex_areas(mesh)
+    descriptors -= np.average(descriptors, axis=0, weights=areas)
+    return descriptors / np.sqrt(np.average(descriptors**2, axis=0, weights=areas) + 1e-4)
 
 
 @numba.njit(cache=True)

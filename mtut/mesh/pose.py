@@ -37,7 +37,7 @@ def random_rotation(rng: np.random.Generator) -> np.ndarray:
     return Rotation.from_quat(rng.normal(size=4)).as_matrix()
 
 
-def unsure_pose(rng: np.random.Generator) -> np.ndarray:
+def perturbed_pose(rng: np.random.Generator) -> np.ndarray:
     """(3, 3) a rotation to train with, for a mesh on its principal axes.
 
     Half the time it is any rotation. Else it is a small tilt, with the axes pointing either way.

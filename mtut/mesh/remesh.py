@@ -22,9 +22,9 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
     cut, source = igl.split_nonmanifold(mesh.faces)
     fine = Mesh(mesh.vertices[source], cut)
     if len(fine.faces) > max(DENSE, 20 * faces):
-        from mtut.mesh.thinning import thinned  # numba is slow to import
+        from mtut.mesh.decimate import decimate  # numba is slow to import
 
-        mesh = fine = thinned(fine, max(DENSE // 4, 10 * faces))
+        mesh = fine = decimate(fine, max(DENSE // 4, 10 * faces))
     while len(fine.faces) < (1.5 * faces if rng else faces):
         fine = subdivide(fine)
     points = fine.vertices

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from mtut.mesh.core import Mesh
-from mtut.mesh.polygons import triangulate
+from mtut.mesh.io.polygons import triangulate
 from mtut.mesh.repair import orient
 
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
-from mtut.experts import steps
-from mtut.experts.sparse import average
+from mtut.layers.sparse import average
+from mtut.layers.walks import StepFeatures, prepare_for_walks, sample_walks
 from mtut.mesh import Mesh
 from mtut.model import Model, Task, mlp
 
@@ -36,7 +36,7 @@ class WalkGate(Model):
         share: A walk's length as a share of the vertices, rounded to whole windows.
         walks: Walks on a mesh at each visit in training.
         test_walks: Walks on a mesh to predict.
-        features: See `experts.steps.Steps`.
+        features: See `StepFeatures`.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class WalkGate(Model):
         if min(width, layers, heads, hidden, window, walks, test_walks) < 1 or width % (2 * heads) or share <= 0:
             raise MtutError("the gate needs positive sizes, and a width that twice its heads divides")
         self.window, self.share, self.walks, self.test_walks = window, share, walks, test_walks
-        self.steps = steps.Steps(features, task.aligned)
+        self.steps = StepFeatures(features, task.aligned)
         self.to_encoder, self.to_decoder = (mlp(self.steps.channels, width // 2, width) for _ in range(2))
         options: dict[str, Any] = {"dim_feedforward": hidden, "dropout": 0.0, "batch_first": True, "norm_first": True}
         self.encoder = nn.Sequential(*(nn.TransformerEncoderLayer(width, heads, **options) for _ in range(layers)))
@@ -64,13 +64,13 @@ class WalkGate(Model):
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, task.classes)
 
     def prepare(self, mesh: Mesh) -> Data:
-        return steps.prepare(mesh)
+        return prepare_for_walks(mesh)
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """`walk_index` (K + 1, windows) lists each window, walk by walk, after the vertex that leads into it."""
         count = self.walks if self.training else self.test_walks
         windows = max(1, round(self.share * data.num_nodes / self.window))
-        data = steps.walk(self.steps.augment(data, rng), count, windows * self.window, rng)
+        data = sample_walks(self.steps.augment(data, rng), count, windows * self.window, rng)
         data.walk_index = data.walk_index.T.unfold(1, self.window + 1, self.window).flatten(0, 1).T
         data.windows = torch.full((count,), windows)
         return data

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut.batches import collate
-from mtut.experts.sparse import average
+from mtut.layers.sparse import average
 from mtut.mme.gate import WalkGate
 from mtut.model import Model
 from mtut.progress import progress

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 from torch_geometric.data import Data
 
 from mtut.mesh import Mesh
-from mtut.mesh.descriptors import spectrum, surroundings, vertex_normals
+from mtut.mesh.descriptors import DESCRIPTORS, local_descriptors, spectrum, with_pose
 from mtut.mesh.geodesics import farthest_points, geodesics, outermost_vertex, voronoi
+from mtut.model import to_tensor, to_tensors
 from mtut.ngd.crf import border_costs
 
-FEATURES, EIGENVECTORS = 38, 16
+FEATURES, EIGENVECTORS = DESCRIPTORS.stop, 16
 MAX_PATCHES = 96
 
 
@@ -37,7 +36,7 @@ def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> Pat
     again as one visit needs, and `sample` picks the seeds and the navigation vertices among those.
     """
     values, vectors = spectrum(mesh)
-    x = np.concatenate([mesh.vertices, vertex_normals(mesh), surroundings(mesh, values, vectors, spin_radius)], axis=1)
+    x = with_pose(mesh, local_descriptors(mesh, values, vectors, spin_radius))
     lowest = np.pad(vectors[:, :EIGENVECTORS], [(0, 0), (0, max(0, EIGENVECTORS - len(values)))])
     lowest *= np.where((lowest * lowest * lowest).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
 
@@ -57,7 +56,7 @@ def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> Pat
         "border_cost": border_cost,
     }
     sizes = len(x), len(mesh.faces), len(border_cost), patch_count(len(x))
-    return PatchData(**{name: _tensor(array) for name, array in arrays.items()}, sizes=sizes, num_nodes=len(x))
+    return PatchData(**to_tensors(**arrays), sizes=sizes, num_nodes=len(x))
 
 
 def sample(data: Data, navigators: int, start: int) -> Data:
@@ -65,11 +64,7 @@ def sample(data: Data, navigators: int, start: int) -> Data:
     rho, landmarks = data.pop("rho").numpy(), data.pop("landmarks").numpy()
     patches = data.sizes[3]
     order, _ = farthest_points(rho[:, landmarks].__getitem__, start, max(navigators, patches))
-    data.patch = _tensor(voronoi(rho[order[:patches]].T))  # (V,) Eq. 1
-    data.phi = _tensor(rho[order[:navigators]].T)  # (V, N_n) Eq. 3
+    data.patch = to_tensor(voronoi(rho[order[:patches]].T))  # (V,) Eq. 1
+    data.phi = to_tensor(rho[order[:navigators]].T)  # (V, N_n) Eq. 3
     data.phi_of_navigators = data.phi[landmarks[order[:navigators]]][None]  # (1, N_n, N_n)
     return data
-
-
-def _tensor(array: np.ndarray) -> Tensor:
-    return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64, order="C"))

@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError, check_choice
 from mtut.mesh import Mesh
-from mtut.mesh.pose import unsure_pose
+from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Standardise, Task, mlp
 from mtut.ngd import crf, inputs
 from mtut.ngd.chebnet import ChebNet, Laplacian
@@ -97,7 +97,7 @@ class NGDTransformer(Model):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """Training starts the sampling at a random landmark. Prediction starts it at the outermost vertex."""
         if self.training:
-            turn = torch.from_numpy(np.eye(3) if self.task.aligned else unsure_pose(rng)).float()
+            turn = torch.from_numpy(np.eye(3) if self.task.aligned else perturbed_pose(rng)).float()
             stretch = torch.from_numpy(rng.normal(1, self.noise, 3)).float()
             data.x = torch.cat([data.x[:, :3] @ turn * stretch, data.x[:, 3:6] @ turn, data.x[:, 6:]], dim=1)
             data.eigenvectors = data.eigenvectors * torch.from_numpy(rng.choice([-1, 1], inputs.EIGENVECTORS))

@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 from mtut.datasets import Example
 from mtut.datasets.parts import PartsExample
 from mtut.mesh import Mesh, load, repair
-from mtut.mesh.files import MAX_FACES, blaming, check_size
+from mtut.mesh.io.files import MAX_FACES, blaming, check_size
 from mtut.model import Model
 from mtut.progress import progress
 from mtut.training.cache import Cache, inputs_of

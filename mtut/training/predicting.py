@@ -12,7 +12,7 @@ from mtut.progress import progress
 from mtut.training.inputs import Source, opened, prepare_opened
 
 if TYPE_CHECKING:
-    from mtut.export import Exporter
+    from mtut.plot.export import Exporter
     from mtut.training.runs import Run
 
 Folder = str | Path | None
@@ -48,7 +48,7 @@ def predictions(run: "Run", sources: Iterable[Source], out: Folder = None, overw
 def exporter_for(run: "Run", sources: list[Source], out: Folder, overwrite: bool) -> "Exporter | None":
     if out is None:
         return None
-    from mtut.export import Exporter  # Matplotlib is slow to import
+    from mtut.plot.export import Exporter  # Matplotlib is slow to import
 
     if any(isinstance(source, Mesh) for source in sources):
         raise MtutError("`out` names its files after the inputs, so it needs files, not meshes")

@@ -18,7 +18,7 @@ from mtut import MtutError
 from mtut.batches import voted_logits
 from mtut.datasets import NAMES, Dataset, Example, load_dataset
 from mtut.datasets.parts import PartsExample
-from mtut.mesh.files import blaming
+from mtut.mesh.io.files import blaming
 from mtut.model import Model, Task
 from mtut.progress import progress
 from mtut.storage import digest, write_bytes, write_json

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from mtut.experts import MeshCNN
-from mtut.experts.collapse import collapse, edge_neighbours, surface_of
-from mtut.experts.flips import flipped_and_slid
-from mtut.experts.patches import patches, patches_plain
+from mtut.experts.meshcnn.augment import flip_and_slide
+from mtut.experts.meshcnn.collapse import collapse, edge_neighbours, surface_of
+from mtut.experts.meshcnn.convolution import patches, patches_plain
 from mtut.mesh import Mesh, repair, shapes
 from mtut.model import Task
 
@@ -85,7 +85,7 @@ def test_boundaries_and_junctions_survive(imperfect):
 @pytest.mark.parametrize("seed", range(5))
 def test_flips_and_slides_keep_a_flat_sided_shape(seed):
     mesh = shapes.subdivide(shapes.subdivide(shapes.subdivide(shapes.tetrahedron())))
-    other = flipped_and_slid(mesh, 0.2, np.random.default_rng(seed))
+    other = flip_and_slide(mesh, 0.2, np.random.default_rng(seed))
     assert (other.faces != mesh.faces).any() and (other.vertices != mesh.vertices).any()
     assert (other.edge_degrees == 2).all()
     assert np.linalg.det(other.vertices[other.faces]).sum() / 6 == pytest.approx(1 / 6)  # the volume

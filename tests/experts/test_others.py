@@ -4,13 +4,15 @@ import torch
 from torch_geometric.data import Batch
 from torch_geometric.nn import GATConv
 
-from mtut.experts import MeshWalker, PDMeshNet, sparse, steps
+from mtut.experts import MeshWalker, PDMeshNet
 from mtut.experts.attwalk import CrossWalkAttention
-from mtut.experts.contraction import contract, graphs_of
 from mtut.experts.meshformer import Relation, clusters_of
 from mtut.experts.meshnet import KernelCorrelation
-from mtut.experts.parts import rising_order
-from mtut.experts.pdmeshnet import Head
+from mtut.experts.pdmeshnet.contraction import contract, graphs_of
+from mtut.experts.pdmeshnet.network import Head
+from mtut.layers import sparse
+from mtut.layers.pooling import argsort_per_mesh
+from mtut.layers.walks import StepFeatures, prepare_for_walks, sample_walks
 from mtut.mesh import Mesh, random_rotation, shapes
 from mtut.model import Task
 from mtut.training import MODELS, collate, prepare, recipe_for
@@ -70,7 +72,7 @@ def test_sparse_sums_and_their_gradients():
 
 
 def test_near_ties_go_by_number_within_each_mesh():
-    assert rising_order(torch.tensor([2.000001, 2, 1, 5, 0]), np.array([0, 0, 0, 1, 1])).tolist() == [2, 0, 1, 4, 3]
+    assert argsort_per_mesh(torch.tensor([2.000001, 2, 1, 5, 0]), np.array([0, 0, 0, 1, 1])).tolist() == [2, 0, 1, 4, 3]
 
 
 def test_dual_features_of_a_hinge_by_hand():
@@ -108,8 +110,8 @@ def test_contraction_by_hand():
 
 
 def step_features(mesh):
-    batch = Batch.from_data_list([steps.walk(steps.prepare(mesh), 8, 30, np.random.default_rng(0))])
-    return steps.Steps("invariant", aligned=False)(batch, batch.walk_index).flatten(0, 1)
+    batch = Batch.from_data_list([sample_walks(prepare_for_walks(mesh), 8, 30, np.random.default_rng(0))])
+    return StepFeatures("invariant", aligned=False)(batch, batch.walk_index).flatten(0, 1)
 
 
 def test_step_features_ignore_rotation_and_fit_a_sphere(lumpy):
@@ -117,7 +119,7 @@ def test_step_features_ignore_rotation_and_fit_a_sphere(lumpy):
     turned = mesh.moved(mesh.vertices @ random_rotation(np.random.default_rng(0)) + 3)
     torch.testing.assert_close(step_features(turned), step_features(mesh), atol=1e-5, rtol=0)
     sphere = shapes.icosphere(3)
-    assert steps.prepare(sphere).curvature[:, 0].sum() == pytest.approx(4 * np.pi)  # Gauss-Bonnet
+    assert prepare_for_walks(sphere).curvature[:, 0].sum() == pytest.approx(4 * np.pi)  # Gauss-Bonnet
     features = step_features(sphere)
     half_chord = (features[:, 0].exp() - 1e-3) / 2
     torch.testing.assert_close(features[:, 3:5], half_chord[:, None] * torch.tensor([-1, 1]), atol=0.01, rtol=0)

@@ -3,9 +3,9 @@ import torch
 from topomodelx.nn.combinatorial.hmc import HMC as Reference
 
 from mtut.hmc import HMCLayer
-from mtut.hmc.attention import attend, attend_plain
 from mtut.hmc.interop import matching_parameters, sparse_neighbourhoods
 from mtut.hmc.network import HMC
+from mtut.layers.attention import attend, attend_plain
 from mtut.model import Task
 from mtut.training import collate, prepare
 
@@ -63,7 +63,7 @@ def activation(request):
 @pytest.mark.parametrize("route", [attend, attend_plain])
 @pytest.mark.parametrize("name", ["toy", "shrec11"])
 def test_a_batch_matches_topomodelx_in_outputs_and_gradients(real, name, activation, route, device, monkeypatch):
-    monkeypatch.setattr("mtut.hmc.attention.attend", route)
+    monkeypatch.setattr("mtut.layers.attention.attend", route)
     torch.manual_seed(0)
     ours = torch.nn.ModuleList([HMCLayer((6, 10, 7), 60, activation), HMCLayer((60,) * 3, 24, activation)])
     theirs = Reference([[[6, 10, 7], [60] * 3, [60] * 3], [[60] * 3, [24] * 3, [24] * 3]], 0.2, activation, activation)

@@ -5,7 +5,8 @@ import pytest
 import trimesh
 
 from mtut import MtutError
-from mtut.mesh import files, info, load, read, shapes, write_obj
+from mtut.mesh import info, load, read, shapes, write_obj
+from mtut.mesh.io import files
 
 # A house: a square floor, listed second, and four roof triangles. Its volume is 1/3.
 POINTS = [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0.5, 0.5, 1]]

@@ -5,7 +5,7 @@ import scipy.special
 from mtut.mesh import Mesh, normalise, random_rotation, repair, shapes
 from mtut.mesh.descriptors import spectrum, spin_images, wave_kernel_signature
 from mtut.mesh.geodesics import farthest_points, geodesics, outermost_vertex, voronoi
-from mtut.mesh.polygons import triangulate
+from mtut.mesh.io.polygons import triangulate
 
 
 def sheet(n=31):

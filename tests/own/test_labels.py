@@ -6,7 +6,7 @@ import pytest
 from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.mesh import read, shapes, write_obj
-from mtut.mesh.ply import coloured_ply
+from mtut.mesh.io.ply import coloured_ply
 from mtut.training import load_run, train
 
 # A pyramid: five vertices, a square base and four triangles. So faces and vertices are told apart by a sixth vertex.

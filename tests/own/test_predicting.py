@@ -11,7 +11,8 @@ import trimesh
 from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.datasets.toy import creature
-from mtut.mesh import Mesh, files, random_rotation, read, shapes, write_obj
+from mtut.mesh import Mesh, random_rotation, read, shapes, write_obj
+from mtut.mesh.io import files
 from mtut.mesh.remesh import closest, remesh
 from mtut.training import inputs, load_run
 from mtut.training.familiar import RINGS, SLOPES, signature

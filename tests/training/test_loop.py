@@ -198,7 +198,7 @@ def test_the_cache_follows_the_mesh_the_settings_and_the_code(folder, tmp_path, 
     write_obj(folder / "ball/0.obj", lumpy(99))
     assert prepared()[1] in (1, 2)  # the damaged entry may be the edited file's old one
     assert prepared(scaled=False)[1] == 10
-    monkeypatch.setattr("mtut.hmc.features.LOG_RANGE", (0.9, 1.1))
+    monkeypatch.setattr("mtut.mesh.features.LOG_RANGE", (0.9, 1.1))
     assert prepared()[1] == 10
 
 

@@ -8,7 +8,7 @@ from mtut.mesh.core import Mesh
 LEAST_COSINE = 0.8  # a collapse may turn a face this far, so that creases stay
 
 
-def thinned(mesh: Mesh, faces: int) -> Mesh:
+def decimate(mesh: Mesh, faces: int) -> Mesh:
     """A manifold `mesh` with its short edges collapsed, until about `faces` are left. Its boundary stays as it is."""
     triangles, points = np.array(mesh.faces), np.array(mesh.vertices)
     rim = np.bincount(mesh.edges[mesh.edge_degrees == 1].ravel(), minlength=len(points)) > 0

@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
-from mtut.experts.collapse import Surface, collapse, edge_neighbours, surface_of
-from mtut.experts.flips import flipped_and_slid
-from mtut.experts.parts import context_channels, context_features, rising_order, tensors
-from mtut.experts.patches import patches
-from mtut.experts.sparse import average, average_of_three
-from mtut.hmc.features import cell_features, log_scaled
+from mtut.experts.meshcnn.augment import flip_and_slide
+from mtut.experts.meshcnn.collapse import Surface, collapse, edge_neighbours, surface_of
+from mtut.experts.meshcnn.convolution import patches
+from mtut.layers.pooling import argsort_per_mesh
+from mtut.layers.sparse import average, average_of_three
 from mtut.mesh import Mesh
-from mtut.model import Model, Standardise, Task, mlp
+from mtut.mesh.descriptors import context_channels, context_features
+from mtut.mesh.features import cell_features, log_scaled
+from mtut.model import Model, Standardise, Task, mlp, to_tensors
 
 
 class EdgeData(Data):
@@ -91,7 +92,7 @@ class MeshCNN(Model):
             which hides how much of a feature the mesh has, and makes learning slow.
         signed: Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
         context: Whether an edge also reads `context_features` at its ends, which the paper's does not.
-        flips: In training a classifier, the share of flat edges to flip: see `flipped_and_slid`.
+        flips: In training a classifier, the share of flat edges to flip: see `flip_and_slide`.
     """
 
     segments = True
@@ -134,7 +135,7 @@ class MeshCNN(Model):
         if self.context:
             x = np.concatenate([x, context_features(mesh, self.task.aligned)[mesh.edges].mean(axis=1)], axis=1)
         itself = {"points": mesh.vertices, "triangles": mesh.faces} if self.flips else {}
-        return EdgeData(**tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **itself))
+        return EdgeData(**to_tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **itself))
 
     def preparation(self) -> dict[str, Any]:
         return {"signed": self.signed, "context": self.context, "flips": bool(self.flips)}
@@ -142,7 +143,7 @@ class MeshCNN(Model):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and self.flips:
             data.update(
-                self.prepare(flipped_and_slid(Mesh(data.points.numpy(), data.triangles.numpy()), self.flips, rng))
+                self.prepare(flip_and_slide(Mesh(data.points.numpy(), data.triangles.numpy()), self.flips, rng))
             )
         return data
 
@@ -180,7 +181,7 @@ class MeshCNN(Model):
 
 def pool(x: Tensor, level: Level, targets: np.ndarray) -> tuple[Tensor, Level]:
     """Collapse the edges of least norm first. A survivor takes the mean of its group."""
-    order = rising_order(torch.linalg.vector_norm(x.detach(), dim=1), level.surface.mesh)
+    order = argsort_per_mesh(torch.linalg.vector_norm(x.detach(), dim=1), level.surface.mesh)
     level = _level(*collapse(level.surface, order, targets), x.device)
     return average(x, level.new, len(level.neighbours), level.old), level
 

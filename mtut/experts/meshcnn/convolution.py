@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtut.compiled import arrays, compiled
+from mtut.layers.compiled import arrays, compiled
 
 
 def patches_plain(x: Tensor, neighbours: Tensor) -> Tensor:

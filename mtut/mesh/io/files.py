@@ -9,8 +9,8 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.mesh.core import Mesh
-from mtut.mesh.formats import read_glb, read_obj, read_off, read_stl
-from mtut.mesh.ply import read_ply
+from mtut.mesh.io.formats import read_glb, read_obj, read_off, read_stl
+from mtut.mesh.io.ply import read_ply
 from mtut.mesh.repair import close_seams, drop_repeated_faces, orient, repair, weld
 
 READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl, ".glb": read_glb}

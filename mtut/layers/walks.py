@@ -8,12 +8,11 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import check_choice
-from mtut.experts.parts import tensors
-from mtut.hmc.features import cell_features
 from mtut.mesh import Mesh, random_rotation
 from mtut.mesh.core import NEXT, PREVIOUS, sum_rows
+from mtut.mesh.features import cell_features
 from mtut.mesh.walks import neighbour_lists, random_walks
-from mtut.model import Standardise
+from mtut.model import Standardise, to_tensors
 
 KINDS = ("differences", "positions", "invariant")
 
@@ -25,7 +24,7 @@ class WalkData(Data):
         return self.num_nodes if key in ("edge_index", "walk_index", "face") else 0
 
 
-def prepare(mesh: Mesh) -> WalkData:
+def prepare_for_walks(mesh: Mesh) -> WalkData:
     """Positions around the mean vertex; normals and two curvatures; edges both ways, with their dihedral angles."""
     count, (starts, neighbours) = len(mesh.vertices), neighbour_lists(mesh)
     here = np.repeat(np.arange(count), np.diff(starts))
@@ -43,18 +42,18 @@ def prepare(mesh: Mesh) -> WalkData:
     normal = sum_rows((angle[..., None] * face_normal[:, None]).reshape(-1, 3), around, count)
     normal /= np.linalg.norm(normal, axis=1, keepdims=True).clip(1e-6)
     pos, curvature = mesh.vertices - mesh.vertices.mean(axis=0), np.stack([defect, bend], axis=1)
-    geometry = tensors(pos=pos, normal=normal, curvature=curvature, dihedral=dihedral)
-    return WalkData(**geometry, **tensors(edge_index=np.stack([here, neighbours]), starts=starts, face=mesh.faces.T))
+    geometry = to_tensors(pos=pos, normal=normal, curvature=curvature, dihedral=dihedral)
+    return WalkData(**geometry, **to_tensors(edge_index=np.stack([here, neighbours]), starts=starts, face=mesh.faces.T))
 
 
-def walk(data: Data, count: int, length: int, rng: np.random.Generator) -> Data:
+def sample_walks(data: Data, count: int, length: int, rng: np.random.Generator) -> Data:
     """Draw `count` walks of `length` steps."""
     walks = random_walks(data.pop("starts").numpy(), data.edge_index[1].numpy(), count, length + 1, rng)
     data.walk_index = torch.from_numpy(walks.T)
     return data
 
 
-class Steps(nn.Module):
+class StepFeatures(nn.Module):
     """The features of each step. `kind` is one of:
 
     - "differences": the step as a vector, MeshWalker's input.

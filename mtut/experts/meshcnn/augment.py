@@ -7,7 +7,7 @@ from mtut.mesh.core import NEXT, PREVIOUS, Mesh
 FLAT = 0.9  # the least cosine between two normals
 
 
-def flipped_and_slid(mesh: Mesh, share: float, rng: np.random.Generator) -> Mesh:
+def flip_and_slide(mesh: Mesh, share: float, rng: np.random.Generator) -> Mesh:
     """Flip about a `share` of the flat edges, and slide twice that share of the flat vertices along an edge."""
     points, faces, count = mesh.vertices, mesh.faces.copy(), len(mesh.vertices)
     normals = mesh.area_vectors / mesh.areas[:, None].clip(1e-30)

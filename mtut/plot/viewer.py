@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from mtut import MtutError
 from mtut.mesh import Mesh
+from mtut.plot.raster import Raster, facing, rasterise
 from mtut.progress import in_notebook
-from mtut.render import Raster, facing, rasterise
 
 CLAY, PALE, WIRE = np.array([0.93, 0.8, 0.62]), np.array([0.93, 0.93, 0.93]), np.array([0.25, 0.25, 0.3])
 

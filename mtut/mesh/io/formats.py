@@ -12,7 +12,7 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.mesh.core import Mesh
-from mtut.mesh.polygons import triangulate
+from mtut.mesh.io.polygons import triangulate
 
 
 def read_obj(content: bytes) -> Mesh:

@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from mtut.experts.parts import rising_order
+from mtut.layers.pooling import argsort_per_mesh
 from mtut.mesh.core import connected
 
 
@@ -35,7 +35,7 @@ def contract(graphs: Graphs, scores: Tensor, keep: float) -> tuple[Graphs, Tenso
     inside a cluster. Parallel links between two clusters become one.
     """
     mesh, links = graphs.mesh.numpy(force=True), graphs.links.numpy(force=True)
-    order = rising_order(scores, mesh[links[0]])
+    order = argsort_per_mesh(scores, mesh[links[0]])
     owner = mesh[links[0, order]]
     counts = np.bincount(owner)
     from_top = np.cumsum(counts)[owner] - np.arange(len(order))  # 1 for each mesh's best link

@@ -12,24 +12,25 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import softmax
 
 from mtut import MtutError
-from mtut.experts.contraction import Graphs, contract, graphs_of
-from mtut.experts.parts import BatchNorm, context_channels, context_features, tensors
-from mtut.experts.sparse import average, mix
-from mtut.hmc.attention import SLOPE, SameRankAttention
-from mtut.hmc.features import LOG_RANGE, cell_features
+from mtut.experts.pdmeshnet.contraction import Graphs, contract, graphs_of
+from mtut.layers.attention import SLOPE, GraphAttention
+from mtut.layers.norm import BatchNorm
+from mtut.layers.sparse import average, mix
 from mtut.mesh import Mesh
 from mtut.mesh.core import NEXT, PREVIOUS
-from mtut.model import Model, Standardise, Task, mlp
+from mtut.mesh.descriptors import context_channels, context_features
+from mtut.mesh.features import LOG_RANGE, cell_features
+from mtut.model import Model, Standardise, Task, mlp, to_tensors
 
 Pair = Sequence[Tensor]  # primal features (N, d) and dual features (L, d)
 
 
 class Head(nn.Module):
-    """The dual step is plain graph attention, as in HMC. Its result then scores the primal links."""
+    """The dual step is plain graph attention. Its result then scores the primal links."""
 
     def __init__(self, channels: Sequence[int], width: int) -> None:
         super().__init__()
-        self.dual = SameRankAttention(channels[1], width)
+        self.dual = GraphAttention(channels[1], width)
         self.u, self.p = nn.Linear(channels[0], width, bias=False), nn.Linear(width, 1, bias=False)
 
     def forward(self, x: Tensor, y: Tensor, graphs: Graphs) -> tuple[Tensor, Tensor, Tensor]:
@@ -146,7 +147,7 @@ class PDMeshNet(Model):
             around = context_features(mesh, self.task.aligned)
             x = np.concatenate([x, around[mesh.faces].mean(axis=1)], axis=1)
             y = np.concatenate([y, around[mesh.edges[edges]].mean(axis=1)], axis=1)
-        return Data(**tensors(x=x, edge_attr=y, edge_index=mesh.hinges // 3))
+        return Data(**to_tensors(x=x, edge_attr=y, edge_index=mesh.hinges // 3))
 
     def preparation(self) -> dict[str, Any]:
         return {"own": self.own, "context": self.context}

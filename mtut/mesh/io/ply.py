@@ -8,8 +8,8 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.mesh.core import Mesh
-from mtut.mesh.formats import counted_lists, decoded
-from mtut.mesh.polygons import polygons_of, triangulate
+from mtut.mesh.io.formats import counted_lists, decoded
+from mtut.mesh.io.polygons import polygons_of, triangulate
 
 # The sized names, such as float32, are NumPy's own.
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"}

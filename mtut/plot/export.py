@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from mtut import MtutError
 from mtut.mesh import read
-from mtut.mesh.ply import coloured_ply
-from mtut.plot import label_colours, show
+from mtut.mesh.io.ply import coloured_ply
+from mtut.plot.viewer import label_colours, show
 from mtut.storage import staged, write_bytes
 
 UNFAMILIAR = "unlike any training mesh"

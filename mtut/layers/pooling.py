@@ -1,0 +1,18 @@
+"""The order in which MeshCNN and PD-MeshNet pool their edges."""
+
+import numpy as np
+from torch import Tensor
+
+TIE = 1e-5  # scores whose ratio is this close to 1 differ only by rounding
+
+
+def argsort_per_mesh(scores: Tensor, mesh: np.ndarray) -> np.ndarray:
+    """(N,) row numbers, sorted by `mesh` (N,) and then by ascending `scores` (N,), which must not be negative.
+
+    Near ties are broken by row number, because otherwise rounding would decide how a symmetric shape is pooled.
+    """
+    log_scores = np.log(np.nan_to_num(scores.numpy(force=True)).astype(np.float64) + 1e-30)
+    keys = 1000.0 * mesh + log_scores  # no two logarithms differ by 1000, so the meshes stay apart
+    order = keys.argsort()
+    tie_group = np.cumsum(np.diff(keys[order], prepend=-np.inf) > TIE)
+    return np.sort(tie_group * len(order) + order) % max(1, len(order))  # by group, and then by row
