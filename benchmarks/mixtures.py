@@ -19,17 +19,17 @@ from mtut.layers import walks
 from mtut.mesh.remesh import remesh
 from mtut.mesh.walks import JUMP, neighbour_lists, random_walks
 from mtut.model import Task
+from mtut.reproduce.experiments import QUICKEST
 from mtut.training import MODELS, collate, experts_of, load_run, recipe_for
-from mtut.training.device import cpu_threads
-from mtut.training.experiments import QUICKEST
-from mtut.training.inputs import labelled
+from mtut.training.devices import cpu_threads
+from mtut.training.preprocess import prepare_labelled
 
 
 def training_step(name, preset, module, function):
     """Seconds for each mesh of a step on SHREC11, and the share of them that `module.function` takes."""
     data, recipe, rng = load_dataset("shrec11"), recipe_for(name, preset), np.random.default_rng(0)
     model = MODELS[name](Task(30), **recipe.settings)
-    prepared = labelled(model, data.train[::30][: recipe.batch_size], data.classes)
+    prepared = prepare_labelled(model, data.train[::30][: recipe.batch_size], data.classes)
     optimiser, original, inside = torch.optim.AdamW(model.parameters(), fused=True), getattr(module, function), []
 
     def timed(*args):

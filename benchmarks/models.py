@@ -10,9 +10,9 @@ import trimesh
 from timing import in_a_process, seconds
 
 from mtut.mesh import shapes
+from mtut.registry import MIXTURE, NETWORKS
 
 MTUT = Path(sys.executable).with_name("mtut")
-NAMES = ["hmc", "ngd", "meshcnn", "meshwalker", "attwalk", "meshnet", "pdmeshnet", "meshformer", "mme"]
 BARE = """
 import sys, igl, numpy as np, trimesh
 mesh = trimesh.load_mesh(sys.argv[1])
@@ -40,7 +40,7 @@ def in_python(folder, *files):
 
     torch.set_num_threads(1)
     run, rng = load_run(folder), np.random.default_rng(0)
-    parts = [run.model.gate, *run.model.experts] if run.record["model"] == "mme" else [run.model]
+    parts = [run.model.gate, *run.model.experts] if run.record.experts else [run.model]
     predictions = [seconds(lambda file=file: run.predict(file), 2) for file in files]
     optimiser = torch.optim.AdamW(run.model.parameters(), 1e-9, fused=True)
 
@@ -65,7 +65,7 @@ def every_model():
     200,000; peak MB. Commands, in s and MB: train an epoch on the toy set, and predict the two files"""
     with tempfile.TemporaryDirectory() as scratch:
         files, quiet = [saved(scratch, faces) for faces in (500, 200_000)], os.environ | {"TQDM_DISABLE": "1"}
-        for name in NAMES:
+        for name in [*NETWORKS, MIXTURE]:
             data = "toy-parts" if name == "meshformer" else "toy"
             words = [MTUT, "train", name, "--data", data, "--out", name, "--epochs", "1", "--preset", "laptop"]
             words += ["--experts", "./pdmeshnet", "./ngd", "./hmc"] if name == "mme" else []

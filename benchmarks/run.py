@@ -29,9 +29,9 @@ from mtut.mesh.remesh import remesh
 from mtut.model import Task
 from mtut.ngd import NGDTransformer
 from mtut.ngd.transformer import Encoder
+from mtut.reproduce.runner import hardware
 from mtut.training import prepare, train
 from mtut.training.presets import PLAIN_ADAM
-from mtut.training.reproduce import hardware
 
 
 def lifting():

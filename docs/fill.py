@@ -4,7 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from mtut.training import report, runs, tables
+from mtut.reproduce import report, tables
+from mtut.training.run import METRICS, RECORD, SHIPPED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -13,8 +14,8 @@ BLOCK = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def shipped():
     table = [["Name", "Experts", "Test accuracy (%)", "Test meshes"]]
-    for folder in sorted(runs.SHIPPED.iterdir()):
-        record, metrics = (json.loads((folder / name).read_bytes()) for name in (runs.RECORD, runs.METRICS))
+    for folder in sorted(SHIPPED.iterdir()):
+        record, metrics = (json.loads((folder / name).read_bytes()) for name in (RECORD, METRICS))
         experts = ", ".join(expert["model"] for expert in record.get("experts", ()))
         score = f"{100 * metrics['accuracy']:.1f} {metrics['metric'].removeprefix('accuracy ')}"
         table.append([f"`{folder.name}`", experts, score, str(metrics["meshes"])])
@@ -25,7 +26,7 @@ def filled(text):
     makers = {"headline": report.headline, "verdicts": report.verdicts_table, "shipped": shipped}
 
     def block(match):
-        table = makers[match[2]]() if match[2] in makers else tables.summary(match[2], "laptop", check=False)
+        table = makers[match[2]]() if match[2] in makers else tables.summary(match[2], "laptop")
         return f"{match[1]}\n{table.strip()}\n\n{match[3]}"
 
     return BLOCK.sub(block, text)

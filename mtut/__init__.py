@@ -4,7 +4,8 @@ Shapes in docstrings use one legend: V vertices, E edges, F faces, P neighbour p
 C classes and d channels.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 __version__ = "0.1.0"
 
@@ -16,3 +17,14 @@ class MtutError(ValueError):
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
     if value not in tuple(choices):
         raise MtutError(f"unknown {what} {value!r}: choose from {', '.join(choices)}")
+
+
+@contextmanager
+def prefix_errors(source: object) -> Iterator[None]:
+    """Put the name of a file, or other source, in front of any `MtutError` or `OSError` that the block raises."""
+    try:
+        yield
+    except MtutError as error:
+        raise MtutError(f"{source}: {error}") from error
+    except OSError as error:
+        raise MtutError(f"{source}: {error.strerror or error}") from error

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import typer
 import typer.core
 
 from mtut import MtutError
+from mtut.registry import MIXTURE, NETWORKS
 
 app = typer.Typer(
     help="Deep learning on triangle meshes.",
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-MODEL_NAMES = "hmc, ngd, meshcnn, meshwalker, attwalk, meshnet, pdmeshnet, meshformer or mme"
+MODEL_NAMES = f"{', '.join(NETWORKS)} or {MIXTURE}"
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")]
 Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases; a folder; or a CSV.")]
 Labels = Annotated[
@@ -51,17 +51,19 @@ def info(file: str, as_json: AsJson = False) -> None:
     print(json.dumps(facts) if as_json else "\n".join(lines))
 
 
-class _Train(typer.core.TyperCommand):
+class _TrainCommand(typer.core.TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Read `--experts a b` as `--experts a --experts b`."""
         spread: list[str] = []
         for word in args:
-            continues = spread[-2:-1] == ["--experts"] and not word.startswith("-") and word != "mme"
-            spread += ["--experts", word] if continues else [word]
+            follows_an_expert = len(spread) >= 2 and spread[-2] == "--experts"
+            if follows_an_expert and not word.startswith("-"):
+                spread.append("--experts")
+            spread.append(word)
         return super().parse_args(ctx, spread)
 
 
-@app.command(cls=_Train)
+@app.command(cls=_TrainCommand)
 def train(
     model: Annotated[str, typer.Argument(help=f"{MODEL_NAMES}. The data decides the task.")],
     data: Data,
@@ -82,27 +84,29 @@ def train(
     """Train a model and save the run. Repeat the command to resume after an interrupt."""
     with _interruptible("interrupted; repeat the command to resume"):
         from mtut import datasets, training
-        from mtut.training.distributed import leading
+        from mtut.training.devices import is_main_process
 
         changes: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
         if experts:
-            if model != "mme":
+            if model != MIXTURE:
                 raise MtutError(f"only mme takes --experts, not {model}")
-            # Commas separate experts too, unless they are part of a folder's name.
-            changes["experts"] = [e for w in experts for e in ([w] if os.path.exists(w) else w.split(",")) if e]
+            changes["experts"] = experts
         changes |= {"preset": preset, "seed": seed, "validation": validation, "aligned": aligned or None}
         changes |= {"start": start, "overwrite": overwrite}
         source = datasets.load_dataset(data, seed, labels) if labels else data
         if folds is not None:
             scores = training.cross_validate(model, source, out, folds=folds, **changes)
-            lines = [_score(scores), "the folds: " + ", ".join(f"{fold['accuracy']:.2%}" for fold in scores["folds"])]
+            lines = [
+                _describe_metrics(scores),
+                "the folds: " + ", ".join(f"{fold['accuracy']:.2%}" for fold in scores["folds"]),
+            ]
         else:
             run = training.train(model, source, out, **changes)
-            lines = [f"parts: {', '.join(run.classes)}"] * run.model.task.segment
+            lines = [f"parts: {', '.join(run.classes)}"] if run.model.task.segment else []
             if "validation" in run.history[-1]:
                 lines.append(f"{run.history[-1]['validation']:.2%} on the validation curve's last epoch")
-            lines.append(_score(run.metrics) if run.metrics else "no mesh was left over to test on")
-    if leading():
+            lines.append(_describe_metrics(run.metrics) if run.metrics else "no mesh was left over to test on")
+    if is_main_process():
         print(*lines, f"saved in {out}", sep="\n")
 
 
@@ -120,9 +124,10 @@ def evaluate(
 
     with _interruptible():
         trained = load_run(run).resampled(walks, seed)
-        trained.record |= {"labels": labels} if labels else {}
+        if labels:
+            trained.record.labels = labels
         metrics = trained.evaluate(data)
-    print(json.dumps(metrics) if as_json else _score(metrics))
+    print(json.dumps(metrics) if as_json else _describe_metrics(metrics))
 
 
 @app.command()
@@ -137,18 +142,20 @@ def predict(
     from tqdm import tqdm
 
     from mtut.training import load_run
-    from mtut.training.predicting import predictions
 
     results, failed = [], False
     with _interruptible():
-        for result in predictions(load_run(run), files, out, overwrite):
+        trained = load_run(run)
+        for result in trained.predict_each(files, out, overwrite):
             if "error" in result:
                 tqdm.write(f"mtut: {result['error']}", sys.stderr)
                 failed = True
             elif as_json:
                 results.append(result)
             else:
-                tqdm.write(f"{result['file']}: {_verdict(result)}")
+                tqdm.write(f"{result['file']}: {trained.task_type.describe(result)}")
+                for file in result.get("written", ()):
+                    tqdm.write(f"  wrote {file}")
     if as_json:
         print(json.dumps(results))
     raise typer.Exit(int(failed))
@@ -190,42 +197,38 @@ def reproduce(
     preset: Preset = None,
 ) -> None:
     """Rerun published experiments, and write data/results/ID.json."""
-    from mtut.training import reproduce as results
-    from mtut.training.experiments import EXPERIMENTS, experiment_of
-    from mtut.training.report import verdicts_table
-    from mtut.training.tables import summary
+    from mtut.reproduce import runner
+    from mtut.reproduce.experiments import EXPERIMENTS, experiment_of
+    from mtut.reproduce.fingerprint import Fingerprints
+    from mtut.reproduce.report import verdicts_table
+    from mtut.reproduce.tables import summary
 
-    failed, named = False, {name: experiment_of(name) for name in ids or EXPERIMENTS}
+    names, failed = list(dict.fromkeys(ids or EXPERIMENTS)), False
+    for name in names:
+        experiment_of(name)  # a mistyped name should not wait for the experiments before it
+    marks = Fingerprints(preset)
     if listing and not ids:
         print(verdicts_table(preset))
-    for name in named:
+    for name in names:
         try:
             if not listing:
                 with _interruptible("interrupted; repeat the command to resume"):
-                    results.reproduce(name, preset, stale)
-        except MtutError as error:  # such as a data set that is not to be had; the others can still run
+                    runner.reproduce(name, preset, stale)
+        except MtutError as error:  # for example, its data is missing; the other experiments can still run
             print(f"mtut: {name} was not run: {error}", file=sys.stderr)
             failed = True
         else:
-            print(summary(name, preset))
+            print(summary(name, preset, marks))
     raise typer.Exit(int(failed))
 
 
-def _verdict(result: dict[str, Any]) -> str:
-    if "label" in result:
-        strange = f"unlike any training mesh; the nearest class is {result['label']}"
-        text = strange if result["unfamiliar"] else f"{result['label']} ({result['confidence']:.0%})"
-    else:
-        counts = (f"{result['labels'].count(number)} {part}" for number, part in enumerate(result["parts"]))
-        text = "unlike any training mesh, so do not trust these " * bool(result["unfamiliar"])
-        text += f"faces by part: {', '.join(counts)}" + " (--out or --json gives each face)" * ("written" not in result)
-    return text + "".join(f"\n  wrote {file}" for file in result.get("written", ()))
-
-
-def _score(metrics: dict[str, Any]) -> str:
+def _describe_metrics(metrics: dict[str, Any]) -> str:
     text = "{accuracy:.2%} {metric} on {meshes} {split} meshes of {data}".format(**metrics)
-    text += f", with {metrics['walks']} walks a mesh" if "walks" in metrics else ""
-    return text + (f" ({metrics['left_out']} more were trained on, and left out)" if metrics["left_out"] else "")
+    if "walks" in metrics:
+        text += f", with {metrics['walks']} walks a mesh"
+    if metrics["left_out"]:
+        text += f" ({metrics['left_out']} more were trained on, and left out)"
+    return text
 
 
 @contextmanager
@@ -238,7 +241,7 @@ def _interruptible(advice: str = "interrupted") -> Iterator[None]:
 
 
 def main() -> None:
-    # Importing torch makes a million objects that live to the end. Looking them over for cycles would take a second.
+    # Importing torch creates a million long-lived objects. Collecting garbage less often saves about a second.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
     try:

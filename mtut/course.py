@@ -1,4 +1,4 @@
-"""What only the notebooks need."""
+"""Helpers for the notebooks: falling back on the toy data, and two kinds of picture."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +12,11 @@ from mtut.datasets import Dataset, Unavailable, load_dataset
 from mtut.mesh import Mesh
 from mtut.plot import show
 from mtut.training import Run, load_run, train, train_mixture
-from mtut.training.runs import SHIPPED
+from mtut.training.run import SHIPPED
 
 TOY_NOTICE = "Running on the toy set"
 LEGS_DOWN = (-25, 195)  # a view for `show`: on their principal axes, most animals lie on their backs
-QUICK_RUNS: dict[tuple[str, str], Run] = {}  # so that a toy mixture is made of the toy experts shown beside it
+QUICK_RUNS: dict[tuple[str, str], Run] = {}  # kept, so that a toy mixture uses the experts that are shown beside it
 
 
 def real_or_toy(name: str, toy: str = "toy") -> Dataset:
@@ -32,15 +32,16 @@ def real_or_toy(name: str, toy: str = "toy") -> Dataset:
 def shipped_or_toy(name: str, data: Dataset) -> Run:
     """The shipped weights if `data` is what they were trained on. Else toy weights, shipped or quickly fitted."""
     run = load_run(name)
-    if run.record["data"] == data.name:
+    if run.record.data == data.name:
         return run
-    if experts := [expert["model"] for expert in run.record.get("experts", ())]:
-        return train_mixture([_quick(expert, data) for expert in experts], data, preset="smoke", curves=False)
-    toy = f"{run.record['model']}-{data.name}"
-    return load_run(toy) if (SHIPPED / toy).exists() else _quick(run.record["model"], data)
+    if run.record.experts:
+        experts = [_quick_run(expert.model, data) for expert in run.record.experts]
+        return train_mixture(experts, data, preset="smoke", curves=False)
+    toy = f"{run.record.model}-{data.name}"
+    return load_run(toy) if (SHIPPED / toy).exists() else _quick_run(run.record.model, data)
 
 
-def _quick(model: str, data: Dataset) -> Run:
+def _quick_run(model: str, data: Dataset) -> Run:
     if (model, data.name) not in QUICK_RUNS:
         QUICK_RUNS[model, data.name] = train(model, data, preset="smoke", epochs=15, curves=False)
     return QUICK_RUNS[model, data.name]

@@ -116,3 +116,9 @@ def to_tensor(array: np.ndarray) -> Tensor:
 def to_tensors(**arrays: np.ndarray) -> dict[str, Tensor]:
     """`to_tensor` for each field of a `Data`."""
     return {name: to_tensor(array) for name, array in arrays.items()}
+
+
+def class_dependent_tensors(model: nn.Module, wider: nn.Module) -> set[str]:
+    """The names of the weights that have a row for each class, found by comparing with a model of more classes."""
+    other = wider.state_dict()
+    return {name for name, tensor in model.state_dict().items() if tensor.shape != other[name].shape}

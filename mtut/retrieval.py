@@ -41,13 +41,13 @@ def ndcg(gains: np.ndarray, all_gains: np.ndarray) -> float:
 def retrieval_scores(
     descriptors: np.ndarray, labels: Sequence[object], subclasses: Sequence[str | None] | None = None
 ) -> dict[str, float]:
-    """{"map", "ndcg", "queries"}: the means of `retrieval_each`."""
-    scores = retrieval_each(descriptors, labels, subclasses)
+    """{"map", "ndcg", "queries"}: the means of `scores_per_query`."""
+    scores = scores_per_query(descriptors, labels, subclasses)
     mean_ap, mean_ndcg = scores.mean(axis=0).tolist()
     return {"map": mean_ap, "ndcg": mean_ndcg, "queries": len(scores)}
 
 
-def retrieval_each(
+def scores_per_query(
     descriptors: np.ndarray, labels: Sequence[object], subclasses: Sequence[str | None] | None = None
 ) -> np.ndarray:
     """(queries, 2) AP and NDCG for each shape as a query among the others.

@@ -10,7 +10,7 @@ from typing import Any
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
+def atomic_path(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which becomes `target` only if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
@@ -24,7 +24,7 @@ def staged(target: Path) -> Iterator[Path]:
 
 
 def write_bytes(target: Path, content: bytes) -> None:
-    with staged(target) as draft:
+    with atomic_path(target) as draft:
         draft.write_bytes(content)
 
 

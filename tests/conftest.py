@@ -1,11 +1,12 @@
 import matplotlib
 import numpy as np
 import pytest
+import torch
 
 from mtut.datasets import Unavailable, load_dataset
 from mtut.mesh import Mesh, shapes, write_obj
-from mtut.training import choose_device, train
-from mtut.training.curves import Monitor
+from mtut.training import choose_device, load_run, train
+from mtut.training.monitor import Monitor
 
 matplotlib.use("agg")
 
@@ -86,3 +87,33 @@ def epochs_run(monkeypatch):
     numbers = []
     monkeypatch.setattr(Monitor, "epoch_done", lambda monitor: numbers.append(len(monitor.history)))
     return numbers
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """Trains until the first epoch is saved."""
+
+    def interrupt(monitor):
+        raise KeyboardInterrupt
+
+    def run(*args, **options):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Monitor, "epoch_done", interrupt)
+            train(*args, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def classifier():
+    return load_run("hmc-toy")
+
+
+@pytest.fixture(scope="session")
+def segmenter():
+    return load_run("ngd-toy-parts")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)

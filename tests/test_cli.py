@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mtut.cli import MODEL_NAMES, main
+from mtut.cli import main
 from mtut.training import MODELS
 
 
@@ -79,15 +79,15 @@ def test_retrieve_lists_neighbours_or_scores_the_test_split(mtut, toy_run, toy):
     assert mtut("retrieve", toy_run, "--data", "toy")[1].endswith("on 24 test meshes of toy\n")
 
 
-@pytest.mark.parametrize("words", ["meshcnn {}", "meshcnn,{}", "meshcnn --experts {}"])
-def test_experts_are_names_or_runs_however_they_are_listed(mtut, folder, tmp_path, words):
+def test_experts_are_names_or_runs(mtut, folder, tmp_path):
     mtut("train", "meshwalker", "--data", folder, "--out", tmp_path / "walker")
-    listed = [word.format(tmp_path / "walker") for word in words.split()]
+    listed = ["meshcnn", tmp_path / "walker"]
     assert mtut("train", "mme", "--experts", *listed, "--data", folder, "--out", tmp_path / "run")[0] == 0
     record = json.loads((tmp_path / "run/run.json").read_text())
     assert [expert["model"] for expert in record["experts"]] == ["meshcnn", "meshwalker"]
     assert mtut("predict", tmp_path / "run", folder / "ring/0.obj")[0] == 0
 
 
-def test_the_help_names_every_model():
-    assert MODEL_NAMES.replace(" or", ",").split(", ") == [*MODELS, "mme"]
+def test_the_help_names_every_model(mtut):
+    help_text = mtut("train", "--help")[1]
+    assert [name for name in [*MODELS, "mme"] if name not in help_text] == []

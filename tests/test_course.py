@@ -12,7 +12,7 @@ import pytest
 from nbconvert import HTMLExporter
 
 from mtut.cli import app
-from mtut.training.experiments import EXPERIMENTS
+from mtut.reproduce.experiments import EXPERIMENTS
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from mtut import MtutError, config
 from mtut.datasets.folders import mesh_files
 from mtut.progress import progress
-from mtut.storage import staged
+from mtut.storage import atomic_path
 
 SUFFIXES = (".tar.xz", ".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tar", ".7z")
 
@@ -45,7 +45,7 @@ def unpacked(archive: Archive) -> Path:
         return archive.folder
     by_hand = f"To get it by hand, download {archive.url} into {config.data_folder()} and try again."
     try:
-        with staged(archive.folder) as draft:
+        with atomic_path(archive.folder) as draft:
             scratch = draft.with_name("contents")
             _unpack(_obtain(archive, draft.with_name("the download")), scratch)
             top = [path for path in scratch.glob("[!.]*") if path.name != "__MACOSX"]

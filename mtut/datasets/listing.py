@@ -7,11 +7,10 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from mtut import MtutError
+from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
 from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
 from mtut.datasets.sheets import read_sheet
-from mtut.mesh.io.files import blaming
 
 COLUMNS = {
     "file": ("filename", "filepath", "path", "mesh"),
@@ -26,7 +25,7 @@ Rows = dict[int, dict[str, str]]
 def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Dataset:
     """Paths start at the CSV's folder. To segment, the labels are label files, or there is no such column."""
     rows = read_sheet(sheet, COLUMNS, 1)
-    with blaming(sheet):
+    with prefix_errors(sheet):
         if not rows:
             raise MtutError("there are no rows below the header")
         in_files = any(row.get("label", "").lower().endswith((*ENDINGS, ".eseg")) for row in rows.values())

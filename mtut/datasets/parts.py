@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mtut import MtutError, check_choice
+from mtut import MtutError, check_choice, prefix_errors
 from mtut.datasets.dataset import Dataset, Example
 from mtut.datasets.labels import MAX_PARTS, SOURCES, lines_of, read_labels
 from mtut.datasets.sheets import read_sheet
 from mtut.mesh import Mesh, read
-from mtut.mesh.io.files import MAX_FACES, blaming
+from mtut.mesh.io.files import MAX_FACES
 from mtut.progress import progress
 from mtut.storage import digest
 
@@ -43,7 +43,7 @@ class PartsExample(Example):
     @cached_property
     def truth(self) -> Truth:
         mesh, renamed = read(self.path, MAX_FACES), dict(self.renamed)
-        with blaming(self.label_file):
+        with prefix_errors(self.label_file):
             if self.label_file.suffix == ".eseg":
                 return _edge_labels(self, mesh)
             found = read_labels(self.label_file, self.source)
@@ -101,7 +101,7 @@ def parts_examples(
     renamed = _renamed(folder / RENAMING) if renaming else {}
     counts: Counter[str] = Counter()
     for file in progress(files, "reading labels"):
-        with blaming(file):
+        with prefix_errors(file):
             words = _edge_words(file) if file.suffix == ".eseg" else read_labels(file, source).parts(renamed)
         counts.update(set(words) - {""})
     spelling: dict[str, str] = {}
@@ -127,7 +127,7 @@ def _embedded(meshes: list[Path]) -> str | None:
     """What in the mesh files themselves divides them into parts."""
     dividing = set()
     for mesh in progress(meshes[:20], "looking for labels"):
-        with blaming(mesh):
+        with prefix_errors(mesh):
             sources = [source for source, suffix in SOURCES.items() if suffix == mesh.suffix.lower()]
             names = {source: set(read_labels(mesh, source).parts({})) for source in sources}
         if names.get("groups") == names.get("materials"):

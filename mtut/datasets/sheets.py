@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from mtut import MtutError
-from mtut.mesh.io.files import blaming
+from mtut import MtutError, prefix_errors
 
 MAX_BYTES, TITLE_ROWS, DELIMITERS = 100_000_000, 50, ",;\t"
 Columns = dict[str, tuple[str, ...]]  # each column's name, and its other names
@@ -27,7 +26,7 @@ def read_sheet(file: Path, columns: Columns, needed: int) -> dict[int, dict[str,
     """The rows below the header, by line number. The header is the row that names most of the `columns`, and it must
     name the first `needed`. Cells may be divided by commas, semicolons or tabs. Empty rows are passed over.
     """
-    with blaming(file):
+    with prefix_errors(file):
         if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise MtutError("this is neither a folder nor a CSV; save a spreadsheet as CSV")
         text = text_of(file)

@@ -10,7 +10,7 @@ import numpy as np
 from mtut import config
 from mtut.mesh import Mesh, normalise, random_rotation, repair, write_obj
 from mtut.progress import progress
-from mtut.storage import staged
+from mtut.storage import atomic_path
 
 TRAIN, TEST, FACES = 12, 4, 500  # meshes of each class, and faces of each mesh
 
@@ -83,7 +83,7 @@ def toy_folder(name: str) -> Path:
     folder, parts = config.data_folder() / name, name == "toy-parts"
     if not folder.exists():
         wanted = list(product(["bird", "quadruped"] if parts else PLANS, range(TRAIN + TEST)))
-        with staged(folder) as draft:
+        with atomic_path(folder) as draft:
             for kind, seed in progress(wanted, "making toy shapes"):
                 path = draft / ("" if parts else kind) / ("train" if seed < TRAIN else "test") / f"{kind}_{seed:02}.obj"
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def sac(environment: gymnasium.Env, steps: int, seed: int) -> SAC:
     return agent
 
 
-def driver(balance: str | float, environment: gymnasium.Env, steps: int, seed: int) -> Callable[[], object]:
+def step_function(balance: str | float, environment: gymnasium.Env, steps: int, seed: int) -> Callable[[], object]:
     """A function that takes the next step, with lambda set by "sac", drawn at "random", or fixed at a number."""
     if balance == "sac":
         agent = sac(environment, steps, seed)

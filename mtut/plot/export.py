@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,48 +10,63 @@ from mtut import MtutError
 from mtut.mesh import read
 from mtut.mesh.io.ply import coloured_ply
 from mtut.plot.viewer import label_colours, show
-from mtut.storage import staged, write_bytes
-
-UNFAMILIAR = "unlike any training mesh"
+from mtut.storage import atomic_path, write_bytes
 
 
 class Exporter:
     """Writes into one folder. It never replaces one of the `inputs`, and anything else only with `overwrite`."""
 
-    def __init__(self, folder: str | Path, inputs: Collection[Path], classes: list[str], overwrite: bool) -> None:
-        self.folder, self.classes, self.overwrite = Path(folder).expanduser(), classes, overwrite
+    def __init__(self, folder: str | Path, inputs: Collection[Path], overwrite: bool) -> None:
+        self.folder, self.overwrite = Path(folder).expanduser(), overwrite
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.taken = {str(path.resolve()).casefold() for path in inputs}
+        self.taken = {_path_key(path) for path in inputs}
 
-    def write(self, result: dict[str, Any]) -> list[str]:
-        """The three files for one result of `Run.predict`."""
-        mesh, segmented = read(result["file"]), "labels" in result
-        ply, text, picture = files = self._files(Path(result["file"]), ".faces.txt" if segmented else ".txt")
-        title = UNFAMILIAR if result["unfamiliar"] else ""
-        if segmented:
-            labels, lines = np.array(result["labels"]), [self.classes[number] for number in result["labels"]]
-        else:
-            labels = np.full(len(mesh.stand_in), -1 if title else self.classes.index(result["label"]))
-            lines, title = [title or result["label"]], title or "{label} ({confidence:.0%})".format(**result)
-        colours = np.where(labels[:, None] < 0, 0.8, label_colours(labels))
+    def write(
+        self,
+        source: str,
+        labels: int | list[int],
+        lines: list[str],
+        title: str,
+        ending: str = ".txt",
+        legend: list[str] | None = None,
+    ) -> list[str]:
+        """Write the three files for the mesh in `source`, and return their paths.
+
+        Args:
+            labels: A class number for each face of the file, or one for all of them. -1 is drawn grey.
+            lines: The content of the label file, whose name has this `ending`.
+            legend: The class names, if the picture should list them.
+        """
+        mesh = read(source)
+        ply, text, picture = files = self._claim_files(Path(source), ending)
+        on_faces = np.broadcast_to(labels, len(mesh.stand_in))
+        colours = np.where(on_faces[:, None] < 0, 0.8, label_colours(on_faces))
         write_bytes(ply, coloured_ply(mesh, np.rint(255 * colours).astype(np.uint8)))
         write_bytes(text, "\n".join([*lines, ""]).encode())
-        figure = Figure(figsize=(8, 4.5), layout="constrained")
-        for ax, turn in zip(figure.subplots(1, 2), (25, 205), strict=True):  # from the front, and from behind
-            options: dict[str, Any] = {"names": self.classes, "view": (turn, 15), "key": segmented and turn < 90}
-            show(mesh, labels[mesh.origin], "faces", ax=ax, **options)
-        figure.suptitle(title, parse_math=False)
-        with staged(picture) as draft:
-            figure.savefig(draft)
-        return list(map(str, files))
 
-    def _files(self, source: Path, text: str) -> list[Path]:
-        """A second mesh of the same name gets a number."""
+        figure = Figure(figsize=(8, 4.5), layout="constrained")
+        front, back = figure.subplots(1, 2)
+        show(mesh, on_faces[mesh.origin], "faces", names=legend, key=bool(legend), view=(25, 15), ax=front)
+        show(mesh, on_faces[mesh.origin], "faces", key=False, view=(205, 15), ax=back)
+        figure.suptitle(title, parse_math=False)
+        with atomic_path(picture) as draft:
+            figure.savefig(draft)
+        return [str(file) for file in files]
+
+    def _claim_files(self, source: Path, ending: str) -> list[Path]:
+        """The three paths to write. A second mesh of the same name gets a number."""
         stem, number = f"{source.stem}_predicted", 1
-        while (key := str((self.folder / f"{stem}.ply").resolve()).casefold()) in self.taken:
-            stem, number = f"{source.stem}_predicted_{number + 1}", number + 1
-        self.taken.add(key)
-        files = [self.folder / (stem + ending) for ending in (".ply", text, ".png")]
-        if not self.overwrite and (existing := next(filter(Path.exists, files), None)):
-            raise MtutError(f"{source}: {existing} exists; choose another folder, or pass --overwrite")
+        while _path_key(self.folder / f"{stem}.ply") in self.taken:
+            number += 1
+            stem = f"{source.stem}_predicted_{number}"
+        files = [self.folder / (stem + suffix) for suffix in (".ply", ending, ".png")]
+        self.taken.add(_path_key(files[0]))
+        for file in files:
+            if file.exists() and not self.overwrite:
+                raise MtutError(f"{source}: {file} exists; choose another folder, or pass --overwrite")
         return files
+
+
+def _path_key(path: Path) -> str:
+    """Equal for two paths that may name one file, as on a file system that ignores case."""
+    return str(path.resolve()).casefold()

@@ -1,19 +1,21 @@
-"""One loop that trains every model, and the runs that it saves."""
+"""Training, saving and using any model. Start with `loop.py`; `docs/architecture.md` has a map of the rest."""
 
 from mtut.batches import collate
 from mtut.training.comparison import compare, experts_of, gate_weights
-from mtut.training.device import choose_device
-from mtut.training.folds import cross_validate
-from mtut.training.inputs import prepare
-from mtut.training.loop import train
-from mtut.training.mixing import train_mixture
+from mtut.training.crossval import cross_validate
+from mtut.training.devices import choose_device
+from mtut.training.dispatch import train
+from mtut.training.mixture import train_mixture
+from mtut.training.preprocess import prepare
 from mtut.training.recipes import MODELS, Recipe, recipe_for
-from mtut.training.runs import Run, load_run
-from mtut.training.search import descriptors, retrieve, score_retrieval
+from mtut.training.record import Record
+from mtut.training.retrieval import descriptors, retrieve, score_retrieval
+from mtut.training.run import Run, load_run
 
 __all__ = [
     "MODELS",
     "Recipe",
+    "Record",
     "Run",
     "choose_device",
     "collate",

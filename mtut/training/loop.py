@@ -1,40 +1,40 @@
-"""The one training loop."""
+"""How one network is trained, from top to bottom: `train_network` sets the run up, and `fit` is the loop.
 
+The helpers below them also serve `mixture.py`, where MME's agent takes the steps.
+"""
+
+import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch_geometric.data import Data
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset
+from mtut.datasets import Dataset, load_dataset
+from mtut.datasets.dataset import check_seed
 from mtut.model import Model
-from mtut.training.checkpoint import released_recipe, resume
-from mtut.training.curves import Monitor
-from mtut.training.device import choose_device, cpu_threads
-from mtut.training.distributed import Step, place_in_team, shared, summed
-from mtut.training.inputs import labelled
+from mtut.tasks import task_type
+from mtut.training import checkpoint, devices
+from mtut.training.monitor import Monitor
+from mtut.training.novelty import NoveltyDetector
+from mtut.training.preprocess import prepare_labelled, task_of
 from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
-from mtut.training.runs import Run, load_run
-from mtut.training.stages import (
-    CALIBRATION_MESHES,
-    begin,
-    copies_for,
-    count_right,
-    draw,
-    end_epoch,
-    finish,
-    new_record,
-    optimiser_for,
-)
-from mtut.training.tuning import inherited, take_over
-from mtut.training.working import task_of
+from mtut.training.record import Record
+from mtut.training.run import CHECKPOINT, Run, load_run
+
+CALIBRATION_MESHES = 256  # feature statistics are taken from this many training meshes
+MAX_COPIES = 250  # remeshed copies in all: a large set gets fewer of each mesh, but at least one
+T = TypeVar("T")
 
 
-def train(
+def train_network(
     model: str | type[Model],
     data: Dataset | str | Path,
     out: str | Path | None = None,
@@ -45,81 +45,66 @@ def train(
     validation: float = 0.0,
     start: Run | str | Path | None = None,
     overwrite: bool = False,
+    reuse: bool = False,
     device: str | None = None,
     curves: bool = True,
     **changes: Any,
 ) -> Run:
-    """Train a model, and score its last epoch on the test split.
-
-    Args:
-        model: A name from `MODELS`, or a subclass of `Model`. "mme" calls `train_mixture`, with `experts=[...]`.
-        data: A data set, its name, a folder or a CSV.
-        out: Where to save the run. Repeating an interrupted call resumes it; a finished run is kept, unless
-            `overwrite` is set.
-        seed: Fixes the weights, the batches, the augmentation and any split that is not official.
-        aligned: Whether all meshes stand the same way. By default, as the data set says.
-        validation: A share of the training meshes to hold out, and to score after each epoch.
-        start: A run of the same model to fine-tune. Its classes may differ.
-        curves: Whether a notebook shows live curves.
-        changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
-    """
-    if model == "mme":
-        from mtut.training.mixing import train_mixture  # which trains its experts with this function
-
-        if start:
-            raise MtutError("a mixture is not fine-tuned: fine-tune its experts, and mix those")
-        options: dict[str, Any] = {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
-        options |= {"overwrite": overwrite, "device": device, "curves": curves}
-        return train_mixture(changes.pop("experts", None), data, out, **options, **changes)
-    kind, place = model_class(model), choose_device(device)
-    recipe_for(model, preset, not kind.classifies, **changes)  # a mistyped option should not wait for a download
+    """Train any model but a mixture. `mtut.training.train` describes the arguments."""
+    # 1. Check the options, so that a typing mistake does not wait for a download.
+    network_class, torch_device = model_class(model), devices.choose_device(device)
+    recipe_for(model, preset, not network_class.classifies, **changes)
+    folder = checkpoint.run_folder(out, overwrite or reuse)
     if start and not isinstance(start, Run):
         start = load_run(start, None if isinstance(model, str) else model, device)
-    data, folder = begin(data, out, seed, validation, overwrite)
-    if isinstance(start, Run):
-        changes = inherited(start, kind, data, recipe_for(model, preset, data.segment), changes)
-    changes = changes if overwrite else released_recipe(folder, model_name(kind)) | changes
-    recipe = recipe_for(model, preset, data.segment, **changes)
 
-    torch.manual_seed(seed)
-    task = task_of(data, recipe.faces, aligned)
-    network = kind(task, **recipe.settings).to(place)
-    run = Run(network, new_record(model_name(kind), preset, seed, recipe, task, data))
+    # 2. Load the data, which decides the task, and so the recipe.
+    data = training_data(data, seed, validation)
     if isinstance(start, Run):
-        take_over(run, start)
-    # All splits are prepared first, so that a bad test file stops the run before it trains.
-    seen = set(run.record["split"]["train"])
-    unseen = ([e for e in part if e.mesh.digest not in seen] for part in (data.validation, data.test))
-    held_out, _ = (labelled(network, part, data.classes) for part in unseen)
-    training = [
-        labelled(network, data.train, data.classes, copy) for copy in range(1 + copies_for(data, recipe.copies))
-    ]
-    with cpu_threads(recipe.threads):
-        _fit(run, recipe, training, held_out, folder, overwrite, curves)
+        changes = checkpoint.fine_tuning_changes(start, network_class, data, preset, changes)
+    recipe = recipe_for(model, preset, data.segment, **changes)
+    task = task_of(data, recipe.faces, aligned)
+
+    # 3. Build the network.
+    torch.manual_seed(seed)
+    network = network_class(task, **recipe.settings).to(torch_device)
+    run = Run(network, Record.new(model_name(network_class), preset, seed, recipe, task, data))
+    if isinstance(start, Run):
+        checkpoint.load_pretrained(run, start)
+    if folder and reuse and checkpoint.holds_finished(folder, run.record):
+        return load_run(folder, network_class, device)
+    checkpoint.claim(folder, overwrite)
+
+    # 4. Turn the meshes into the network's inputs.
+    seen = set(run.record.split.train)
+    held_out = prepare_labelled(network, [e for e in data.validation if e.mesh.digest not in seen], data.classes)
+    prepare_labelled(network, [e for e in data.test if e.mesh.digest not in seen], data.classes)  # fail early if bad
+    copies = range(1 + copies_for(data, recipe.copies))
+    versions = [prepare_labelled(network, data.train, data.classes, copy) for copy in copies]
+
+    # 5. Train, score and save.
+    with devices.cpu_threads(recipe.threads):
+        fit(run, versions, held_out, folder, overwrite, curves)
     return finish(run, data, folder)
 
 
 @torch.enable_grad()
-def _fit(
-    run: Run,
-    recipe: Recipe,
-    versions: list[list[Data]],
-    held_out: list[Data],
-    folder: Path | None,
-    overwrite: bool,
-    curves: bool,
+def fit(
+    run: Run, versions: list[list[Data]], held_out: list[Data], folder: Path | None, overwrite: bool, curves: bool
 ) -> None:
-    """`versions` holds the training set as it is, and then each remeshed copy of it."""
-    model, seed, training = run.model.train(), run.record["seed"], versions[0]
-    batches, epochs = recipe.length(len(training))
-    rng = np.random.default_rng(seed)
-    if "start" not in run.record:  # whose weights go with its own statistics
-        model.calibrate(collate(model, [training[i] for i in rng.permutation(len(training))[:CALIBRATION_MESHES]], rng))
-    optimiser = optimiser_for(model.parameters(), recipe)
+    """The training loop. `versions[0]` is the training set, and `versions[1:]` are its remeshed copies."""
+    model, recipe, seed, meshes = run.model.train(), run.record.recipe, run.record.seed, len(versions[0])
+    batches, epochs = recipe.length(meshes)
+    if run.record.start is None:  # when fine-tuning, keep the pretrained feature statistics
+        rng = np.random.default_rng(seed)
+        sample = [versions[0][i] for i in rng.permutation(meshes)[:CALIBRATION_MESHES]]
+        model.calibrate(collate(model, sample, rng))
+    optimiser = make_optimiser(model.parameters(), recipe)
     if folder:
-        resume(folder, run, optimiser, overwrite)
+        checkpoint.resume(folder, run, optimiser, overwrite)
+    rank, world_size = devices.rank_and_world_size()  # 0 and 1, unless torchrun has started several processes
+    forward = devices.wrap_ddp(ModelWithLoss(model, recipe.smoothing), len(run.history))
 
-    (rank, processes), forward = place_in_team(), shared(Step(model, recipe.smoothing), len(run.history))
     monitor = Monitor(run.history, epochs, batches, curves)
     with monitor.bar:
         for epoch in range(len(run.history), epochs):
@@ -128,22 +113,111 @@ def _fit(
             torch.manual_seed(int(rng.integers(2**63)) + rank)
             model.train()
             totals = []
-            for step, chosen in enumerate(np.array_split(rng.permutation(len(training)), batches)):
-                optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
-                # A process with no mesh of this batch still takes part, on one that counts for nothing.
-                mine = len(chosen[rank::processes])
-                batch = collate(model, draw(versions, chosen, rng), rng, slice(rank % len(chosen), None, processes))
+            for step, indices in enumerate(np.array_split(rng.permutation(meshes), batches)):
+                # Each process takes its share of the batch. One that has no share must still take the step, so it
+                # repeats another's mesh and gives it no weight.
+                share, count = slice(rank % len(indices), None, world_size), len(indices[rank::world_size])
+                batch = collate(model, draw_versions(versions, indices, rng), rng, share)
+
                 logits, loss = forward(batch)
                 optimiser.zero_grad()
-                (loss * (mine * processes / len(chosen))).backward()
+                (loss * (count * world_size / len(indices))).backward()
                 if recipe.clip:
-                    torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
+                    nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
+                optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
                 optimiser.step()
-                totals.append(torch.stack([loss.detach() * mine, count_right(logits, batch) * bool(mine)]))
+
+                if count:
+                    totals.append(torch.stack([loss.detach() * count, count_correct(logits, batch)]))
+                else:
+                    totals.append(loss.new_zeros(2))
                 monitor.bar.update()
-            # Only here, once an epoch, does the loop read anything back from the device.
-            mean_loss, accuracy = (summed(torch.stack(totals).sum(dim=0)) / len(training)).tolist()
+            # Reading a value makes the CPU wait for the GPU, so the loop does it only here, once an epoch.
+            mean_loss, accuracy = (devices.sum_over_processes(torch.stack(totals).sum(dim=0)) / meshes).tolist()
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
             end_epoch(run, scores, held_out, optimiser, folder)
             monitor.epoch_done()
     model.eval()
+
+
+class ModelWithLoss(nn.Module):
+    """The logits and the loss from one call. A loss may use weights, and DDP tracks only those used in that call."""
+
+    def __init__(self, model: Model, smoothing: float) -> None:
+        super().__init__()
+        self.model, self.smoothing = model, smoothing
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        logits = self.model(batch)
+        return logits.detach(), self.model.loss(logits, batch, self.smoothing)
+
+
+def training_data(data: Dataset | str | Path, seed: int, validation: float = 0.0) -> Dataset:
+    """Load the data set, hold out a share for `validation`, and check that the rest can be trained on."""
+    check_seed(seed)
+    if not isinstance(data, Dataset):
+        data = load_dataset(data, int(seed))
+    if validation:
+        data = data.with_validation(validation, int(seed))
+    check_training_set(data)
+    return data
+
+
+def check_training_set(data: Dataset) -> None:
+    if not data.train:
+        raise MtutError(f"{data.name}: there are no training meshes")
+    if len(data.classes) < 2:
+        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
+    task_type(data).check_training_set(data)
+
+
+def copies_for(data: Dataset, wanted: int) -> int:
+    """How many remeshed copies to make of each training mesh."""
+    return 0 if data.fragile else min(wanted, math.ceil(MAX_COPIES / len(data.train)))
+
+
+def draw_versions(versions: Sequence[Sequence[T]], indices: np.ndarray, rng: np.random.Generator) -> list[T]:
+    """For each index, the mesh as it is or, half of the time, one of its remeshed copies."""
+    if len(versions) == 1:
+        return [versions[0][i] for i in indices]
+    drawn = []
+    for i in indices:
+        copy, use_copy = int(rng.integers(1, len(versions))), rng.integers(2)
+        drawn.append(versions[copy if use_copy else 0][i])
+    return drawn
+
+
+def make_optimiser(parameters: Any, recipe: Recipe) -> Optimizer:
+    return AdamW(parameters, recipe.rate, (recipe.beta_1, recipe.beta_2), weight_decay=recipe.weight_decay, fused=True)
+
+
+def count_correct(logits: Tensor, data: Data) -> Tensor:
+    """How many meshes are right. A segmented mesh counts by the weight of its right faces."""
+    return (logits.argmax(dim=1) == data.y).float() @ data.weight
+
+
+def end_epoch(
+    run: Run, scores: dict[str, Any], held_out: Sequence[Data], optimiser: Optimizer, folder: Path | None
+) -> None:
+    """Add the epoch's `scores` and its accuracy on the `held_out` meshes to the history, and save a checkpoint."""
+    if not math.isfinite(scores["loss"]):
+        raise MtutError(f"the loss became {scores['loss']} in epoch {len(run.history) + 1}: try a lower rate")
+    if held_out:
+        logits = run.infer_working(held_out, refine=False, voting=False)
+        correct = sum(float(count_correct(rows, data)) for rows, data in zip(logits, held_out, strict=True))
+        scores = scores | {"validation": correct / len(held_out)}
+    run.history.append(scores)
+    if folder and devices.is_main_process():
+        checkpoint.save_checkpoint(folder, run, optimiser)
+
+
+def finish(run: Run, data: Dataset, folder: Path | None) -> Run:
+    """Score the run, if there is a test mesh that it has not seen, and save it in place of its checkpoint."""
+    if set(run.record.split.test) - set(run.record.split.train):
+        run.metrics = run.evaluate(data)
+    run.novelty = NoveltyDetector.fit(data.train, data.classes)
+    if folder and devices.is_main_process():
+        run.save(folder)
+        (folder / CHECKPOINT).unlink()
+    devices.barrier()
+    return run

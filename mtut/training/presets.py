@@ -1,6 +1,6 @@
 """How each preset trains each model: changes to the defaults of `Recipe`, and the model's `settings`.
 
-`CLASSIFYING` holds the recipes, and `SEGMENTING` what changes when the task is to segment.
+`CLASSIFYING` holds the recipes. To segment, `TO_SEGMENT` and then `SEGMENTING` are applied on top of them.
 """
 
 from typing import Any
@@ -19,6 +19,7 @@ OWN_MODEL: dict[str, Options] = {
 
 
 def _options(*shared: Options, **own: Any) -> Options:
+    """Merge the options. Later ones override earlier ones."""
     return {name: value for options in (*shared, own) for name, value in options.items()}
 
 
@@ -80,7 +81,7 @@ CLASSIFYING["attwalk", "smoke"] = _options(SHORT_WALKS, joint=True, triplet=0.0)
 CLASSIFYING["attwalk", "laptop"] = _options(LAPTOP_WALKS, joint=True, triplet=0.0)
 CLASSIFYING["attwalk", "paper"] = _options(PAPER_WALKS, min_steps=100_000, batch_size=8, rate=5e-4)
 
-# Normalised over only a few meshes, MeshNet's features depend on their batch mates, and it never fits.
+# MeshNet needs large batches: with only a few meshes, its batch statistics are too noisy for it to fit.
 CLASSIFYING["meshnet", "smoke"] = _options(SMOKE, width=8, dropout=0.0)
 CLASSIFYING["meshnet", "laptop"] = _options(
     LAPTOP, epochs=30, min_steps=1500, batch_size=16, rate=2e-3, width=12, seen=0.2, dropout=0.0
@@ -99,20 +100,20 @@ SEGMENTING["meshformer", "laptop"] = _options(
 SEGMENTING["meshformer", "paper"] = _options(PAPER, epochs=1000, batch_size=1, rate=2e-4, schedule="stairs")
 
 # MME. The paper gives the gate's depth, its walks and the epochs, but no width, optimiser or batch size.
-BEST_THREE = {False: ("pdmeshnet", "ngd", "hmc"), True: ("ngd", "meshformer", "meshcnn")}  # by `segment`
-GATE: dict[str, Options] = {
+DEFAULT_EXPERTS = {"classify": ("pdmeshnet", "ngd", "hmc"), "segment": ("ngd", "meshformer", "meshcnn")}
+WALK_GATE: dict[str, Options] = {
     "smoke": _options(width=16, layers=1, heads=1, hidden=16, walks=2, test_walks=4, features="invariant"),
     "laptop": _options(width=32, layers=1, heads=2, hidden=64, features="invariant"),
     "paper": {},
 }
-MIXING: dict[str, Options] = {
+MIXTURE_OPTIONS: dict[str, Options] = {
     "smoke": _options(epochs=2, batch_size=8, rate=1e-3, imitation=1, doubt=0.7),
     "laptop": _options(epochs=1, min_steps=150, batch_size=16, rate=3e-4, imitation=5, doubt=0.7),
     "paper": _options(
         PAPER, epochs=15, batch_size=16, rate=1e-4, gate_rate=1e-4, imitation_rate=1e-4, clip=1.0, imitation_meshes=None
     ),
 }
-MIXING_PARTS: dict[str, Options] = {
+SEGMENTING_MIXTURE: dict[str, Options] = {
     "smoke": _options(reward="edge"),
     "laptop": _options(reward="edge", batch_size=4, imitation=3, imitation_meshes=150),
     "paper": _options(reward="edge"),

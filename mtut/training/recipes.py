@@ -1,30 +1,54 @@
-"""The models by name, and the recipe that trains one."""
+"""A recipe says how to train a model. It starts from a preset in `presets.py`, and takes the user's changes."""
 
 import inspect
 import math
-from dataclasses import dataclass, field, fields
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mtut import MtutError, config
-from mtut.experts import AttWalk, MeshCNN, MeshFormer, MeshNet, MeshWalker, PDMeshNet
-from mtut.hmc import HMC
-from mtut.model import Model
-from mtut.ngd import NGDTransformer
-from mtut.training.presets import CLASSIFYING, OWN_MODEL, SEGMENTING, TO_SEGMENT
-from mtut.training.schedules import SCHEDULES, one_cycle
+from mtut import MtutError, check_choice, config
+from mtut.mme import Mixture, WalkGate
+from mtut.mme.losses import DIVERGENCES
+from mtut.mme.rewards import REWARDS
+from mtut.mme.voxels import ConvolutionGate, DenseGate
+from mtut.model import Model, Task
+from mtut.registry import MIXTURE, NETWORKS
+from mtut.tasks import CLASSIFICATION, SEGMENTATION
+from mtut.training.presets import (
+    CLASSIFYING,
+    MIXTURE_OPTIONS,
+    OWN_MODEL,
+    SEGMENTING,
+    SEGMENTING_MIXTURE,
+    TO_SEGMENT,
+    WALK_GATE,
+    Options,
+)
 
-MODELS: dict[str, type[Model]] = {
-    "hmc": HMC,
-    "ngd": NGDTransformer,
-    "meshcnn": MeshCNN,
-    "meshwalker": MeshWalker,
-    "attwalk": AttWalk,
-    "meshnet": MeshNet,
-    "pdmeshnet": PDMeshNet,
-    "meshformer": MeshFormer,
+MODELS: dict[str, type[Model]] = {name: pkgutil.resolve_name(network.path) for name, network in NETWORKS.items()}
+GATES: dict[str, type[Model]] = {"walks": WalkGate, "dense": DenseGate, "convolution": ConvolutionGate}
+GATES |= {name: network for name, network in MODELS.items() if network.classifies}
+SIGNALS = ("training", "augmented", "held-out")
+WARM_UP = 0.15  # the share of a one-cycle schedule in which the rate rises
+
+# The experts' published schedules. Each gives a multiple of the learning rate, from the steps taken, the epochs done
+# (with a fraction) and the epochs in all.
+SCHEDULES: dict[str, Callable[[int, float, int], float]] = {
+    "hold, then fall": lambda step, epoch, epochs: min(1, (epochs - epoch) / (epochs - min(100, epochs / 2))),
+    "triangles": lambda step, epoch, epochs: 1 - 0.99 * abs(step % 20_000 / 10_000 - 1),
+    "cosine": lambda step, epoch, epochs: (1 + math.cos(math.pi * epoch / epochs)) / 2,
+    "stairs": lambda step, epoch, epochs: 0.9 ** (epoch // 20),
 }
+
+
+def one_cycle(done: float) -> float:
+    """The multiple of the learning rate when the share `done` of training is over: a linear rise, then a cosine."""
+    if done < WARM_UP:
+        return done / WARM_UP
+    return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
 @dataclass(frozen=True)
@@ -34,16 +58,16 @@ class Recipe:
     epochs: int = 30
     min_steps: int = 0  # a small set gets more epochs, to reach this many updates
     batch_size: int = 4
-    rate: float = 3e-3
-    one_cycle: bool = True  # warm up to `rate`, then anneal; else keep it constant
+    rate: float = 3e-3  # the learning rate
+    one_cycle: bool = True  # warm up to `rate` and then anneal; otherwise keep it constant
     smoothing: float = 0.1  # label smoothing
     weight_decay: float = 0.05
-    beta_1: float = 0.9  # Adam's momentum
-    beta_2: float = 0.99  # how slowly Adam forgets the gradient's size
+    beta_1: float = 0.9  # Adam's decay rates for the gradient and its square
+    beta_2: float = 0.99
     clip: float | None = 1.0  # the largest gradient norm
     faces: tuple[int, int] = (100, 1000)  # the least and the greatest working size
     copies: int = 0  # remeshed copies of each training mesh
-    votes: int = 0  # to predict, logits are averaged with those of this many seeded training samples
+    votes: int = 0  # test-time augmentation: how many more samples of a mesh are averaged to predict
     threads: int | None = 1  # torch's CPU threads; None leaves them alone
     settings: dict[str, Any] = field(default_factory=dict)
     schedule: str | None = None  # one of `SCHEDULES`, in place of one cycle or a constant rate
@@ -60,13 +84,42 @@ class Recipe:
         return self.rate * (one_cycle((step + 0.5) / (epochs * batches)) if self.one_cycle else 1)
 
 
+@dataclass(frozen=True)
+class MixtureRecipe(Recipe):
+    """How to train MME. `rate` is the experts' learning rate, and `settings` are the gate's arguments."""
+
+    gate: str = "walks"  # one of `GATES`
+    gate_rate: float = 1e-3
+    imitation: int = 10  # epochs of pre-training on each expert
+    imitation_rate: float = 5e-3
+    imitation_meshes: int | None = 300  # the most meshes that pre-training uses
+    balance: str | float = "sac"  # lambda: set by the agent, "random", or a number
+    divergence: str = "kl"  # in Eq. 1
+    cap: bool = True  # whether a negative lambda stops pushing apart experts that already differ enough
+    # The meshes that train the gate and give the reward: one of `SIGNALS`. By default the training meshes or,
+    # where meshes come in groups, held-out ones.
+    signal: str | None = None
+    reward: str = "accuracy"  # one of `REWARDS`
+    doubt: float = 0.0  # see `Mixture`
+
+    def build_gate(self, task: Task, outputs: int) -> Model:
+        return GATES[self.gate](replace(task, classes=outputs, segment=False), **self.settings)
+
+    def build_mixture(self, task: Task, experts: Sequence[Model], votes: Sequence[int]) -> Mixture:
+        """The experts behind a new gate."""
+        return Mixture(task, self.build_gate(task, len(experts)), experts, votes, self.doubt)
+
+
 R = TypeVar("R", bound=Recipe)
 
 
 def model_class(model: str | type[Model]) -> type[Model]:
-    if isinstance(model, str) and model not in MODELS:
-        raise MtutError(f"unknown model {model!r}: choose from {', '.join(MODELS)}, mme")
-    return MODELS[model] if isinstance(model, str) else model
+    if not isinstance(model, str):
+        return model
+    check_choice("model", model, [*MODELS, MIXTURE])
+    if model == MIXTURE:
+        raise MtutError(f"{MIXTURE} is a mixture, where one network is needed: choose from {', '.join(MODELS)}")
+    return MODELS[model]
 
 
 def model_name(model: type[Model]) -> str:
@@ -75,43 +128,72 @@ def model_name(model: type[Model]) -> str:
 
 
 def recipe_for(model: str | type[Model], preset: str | None = None, segment: bool = False, **changes: Any) -> Recipe:
-    """A preset's recipe with `changes` to its fields or the model's settings, and defaults spelt out."""
-    kind, preset = model_class(model), config.preset(preset)
-    name = next((model_name(parent) for parent in kind.__mro__ if parent in MODELS.values()), "")
-    wanted, skill, other = ("segment", "segments", "classifies") if segment else ("classify", "classifies", "segments")
-    if not getattr(kind, skill):
-        able = ", ".join(name for name, known in MODELS.items() if getattr(known, skill))
-        raise MtutError(f"{model_name(kind)} only {other}; to {wanted}, choose from {able}")
-    chosen = CLASSIFYING.get((name, preset), {}) if name else OWN_MODEL[preset]
+    """A preset's recipe, with `changes` to its fields or the model's settings, and with every default filled in."""
+    network, preset = model_class(model), config.preset(preset)
+    wanted, other = (SEGMENTATION, CLASSIFICATION) if segment else (CLASSIFICATION, SEGMENTATION)
+    if not getattr(network, wanted.does):
+        able = ", ".join(name for name, known in MODELS.items() if getattr(known, wanted.does))
+        raise MtutError(f"{model_name(network)} only {other.does}; to {wanted.verb}, choose from {able}")
+    # A subclass of one of our networks takes that network's preset.
+    name = next((model_name(parent) for parent in network.__mro__ if parent in MODELS.values()), "")
+    options = CLASSIFYING.get((name, preset), {}) if name else OWN_MODEL[preset]
     if segment:
-        chosen = chosen | TO_SEGMENT | SEGMENTING.get((name, preset), {})
-    return changed(Recipe, kind, chosen, changes)
+        options = options | TO_SEGMENT | SEGMENTING.get((name, preset), {})
+    return _apply_changes(Recipe, network, options, changes)
 
 
-def changed(form: type[R], model: type[Model], chosen: dict[str, Any], changes: dict[str, Any]) -> R:
-    """A recipe of this `form`, from a preset's `chosen` options and a user's `changes`, which are checked."""
+def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: Any) -> MixtureRecipe:
+    """A preset's recipe for MME, with `changes` to its fields or the gate's settings."""
+    preset, gate = config.preset(preset), changes.get("gate", "walks")
+    check_choice("gate", gate, GATES)
+    options = MIXTURE_OPTIONS[preset]
+    if gate in MODELS:
+        options = recipe_for(gate, preset).settings | options
+    elif gate == "walks":
+        options = WALK_GATE[preset] | options
+    if segment:
+        options = options | SEGMENTING_MIXTURE[preset]
+    for name in {"faces", "copies", "votes", "smoothing"} & changes.keys():
+        raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
+
+    recipe = _apply_changes(MixtureRecipe, GATES[gate], options, changes)
+    check_choice("divergence", recipe.divergence, DIVERGENCES)
+    check_choice("signal", recipe.signal or SIGNALS[0], SIGNALS)
+    check_choice("reward", recipe.reward, [name for name in REWARDS if name != ("map" if segment else "edge")])
+    is_fixed = isinstance(recipe.balance, int | float) and -1 <= recipe.balance <= 1
+    if not is_fixed and recipe.balance not in ("sac", "random"):
+        raise MtutError(f"balance must be sac, random, or a number from -1 to 1, not {recipe.balance!r}")
+    if not 0 <= recipe.doubt <= 1:
+        raise MtutError(f"doubt must be from 0 to 1, not {recipe.doubt}")
+    return recipe
+
+
+def _apply_changes(recipe_class: type[R], model: type[Model], options: Options, changes: Options) -> R:
+    """Sort a preset's `options` and the user's `changes` into the recipe's fields and the model's settings."""
     arguments = list(inspect.signature(model).parameters.values())[1:]  # all but the task
-    settings = {a.name: chosen.get(a.name, a.default) for a in arguments if a.default is not a.empty}
-    options = [option.name for option in fields(form) if option.name != "settings"]
-    if unknown := changes.keys() - {*options, *(argument.name for argument in arguments)}:
-        raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*options, *settings])}")
-    changes = {key: value.item() if isinstance(value, np.generic) else value for key, value in changes.items()}
+    settings = {a.name: options.get(a.name, a.default) for a in arguments if a.default is not a.empty}
+    field_names = [f.name for f in fields(recipe_class) if f.name != "settings"]
+    if unknown := changes.keys() - {*field_names, *(argument.name for argument in arguments)}:
+        raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*field_names, *settings])}")
+
+    changes = {name: value.item() if isinstance(value, np.generic) else value for name, value in changes.items()}
     if isinstance(changes.get("faces"), int):
-        changes["faces"] = (changes["faces"],) * 2
+        changes["faces"] = (changes["faces"], changes["faces"])
     if "epochs" in changes:
-        changes = {"min_steps": 0} | changes
-    settings |= {key: value for key, value in changes.items() if key not in options}
-    recipe = form(**{key: value for key, value in (chosen | changes).items() if key in options}, settings=settings)
-    for a in arguments:
-        if (
-            model in MODELS.values()
-            and isinstance(a.default, tuple)
-            and not (isinstance(settings[a.name], tuple | list) and settings[a.name])
-        ):
-            raise MtutError(f"{a.name} must be a list with a number for each layer, such as {list(a.default)}")
-    for option in ("epochs", "batch_size", "rate", "gate_rate", "imitation_rate", "imitation_meshes"):
-        if getattr(recipe, option, None) is not None and not getattr(recipe, option) > 0:
-            raise MtutError(f"{option} must be above 0, not {getattr(recipe, option)}")
+        changes.setdefault("min_steps", 0)  # a number of epochs that the user gives is exact
+    settings |= {name: value for name, value in changes.items() if name not in field_names}
+    values = {name: value for name, value in (options | changes).items() if name in field_names}
+    recipe = recipe_class(**values, settings=settings)
+
+    for argument in arguments:
+        is_per_layer = model in MODELS.values() and isinstance(argument.default, tuple)
+        if is_per_layer and not (isinstance(settings[argument.name], tuple | list) and settings[argument.name]):
+            example = list(argument.default)
+            raise MtutError(f"{argument.name} must be a list with a number for each layer, such as {example}")
+    for name in ("epochs", "batch_size", "rate", "gate_rate", "imitation_rate", "imitation_meshes"):
+        value = getattr(recipe, name, None)
+        if value is not None and not value > 0:
+            raise MtutError(f"{name} must be above 0, not {value}")
     if recipe.schedule and recipe.schedule not in SCHEDULES:
         raise MtutError(f"unknown schedule {recipe.schedule!r}: choose from {', '.join(map(repr, SCHEDULES))}")
     return recipe

@@ -111,3 +111,10 @@ def test_validation_keeps_each_engraved_silhouette_on_one_side(real):
     data = replace(data, train=[e for e in data.train if e.label in ("bat", "key")]).with_validation(0.12, 0)
     train, validation = ({e.path.stem[:-1].rstrip("_") for e in part} for part in (data.train, data.validation))
     assert (len(train), len(validation), train & validation) == (30, 4, set())
+
+
+def test_a_folder_below_the_class_is_the_subclass(folder):
+    (folder / "ring" / "thin").mkdir()
+    shutil.move(folder / "ring" / "0.obj", folder / "ring" / "thin")
+    data = load_dataset(folder)
+    assert {(e.label, e.subclass) for e in data.train + data.test} == {("ball", None), ("ring", None), ("ring", "thin")}

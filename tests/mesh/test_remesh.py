@@ -47,3 +47,12 @@ def test_soup_gets_one_closed_skin():
     assert topology(skin) == (2, 1, {2})
     assert np.linalg.norm(skin.vertices, axis=1) == pytest.approx(1.05, abs=0.1)  # just outside the outer heap
     assert ((skin.area_vectors * skin.centres).sum(axis=1) > 0).mean() > 0.99
+
+
+def test_a_dense_scan_is_thinned_without_losing_its_shape_or_topology():
+    ring = shapes.torus(600, 100)
+    holed = Mesh(ring.vertices, ring.faces[np.linalg.norm(ring.centres - ring.centres[0], axis=1) > 0.1])
+    coarse = remesh(holed, 1000)
+    assert len(np.unique(coarse.faces)) - len(coarse.edges) + len(coarse.faces) == -1  # a torus with one hole
+    assert coarse.edge_degrees.max() == 2 and abs(len(coarse.faces) - 1000) < 5
+    assert np.linalg.norm(closest(coarse, holed.centres[::50])[1] - holed.centres[::50], axis=1).max() < 0.05

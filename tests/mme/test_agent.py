@@ -6,40 +6,42 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common import env_checker
 
 from mtut.mme import Mixture, WalkGate
-from mtut.mme.agent import driver
-from mtut.mme.environment import ExpertEnvironment, Lesson
+from mtut.mme.agent import step_function
+from mtut.mme.environment import ExpertEnvironment, StepData
 from mtut.model import Task
 from mtut.training import MODELS, recipe_for
-from mtut.training.inputs import labelled
-from mtut.training.mixtures import mixture_recipe
+from mtut.training.preprocess import prepare_labelled
+from mtut.training.recipes import mixture_recipe
 
 
 @pytest.fixture
 def environment(toy):
-    def make(probe):
+    def make(gate_meshes):
         torch.manual_seed(0)
         task = Task(len(toy.classes))
         experts = [MODELS[name](task, **recipe_for(name).settings) for name in ("meshwalker", "pdmeshnet")]
         mixture = Mixture(task, WalkGate(Task(2), **mixture_recipe().settings), experts, [0, 0])
-        meshes = list(zip(*(labelled(m, toy.train[::12], toy.classes) for m in (mixture, *experts)), strict=True))
-        lesson = Lesson(meshes[:4], meshes[4:] if probe else [], [1e-2], 0)
-        return ExpertEnvironment(mixture, torch.optim.Adam(mixture.parameters()), lambda t: lesson._replace(seed=t))
+        meshes = list(
+            zip(*(prepare_labelled(m, toy.train[::12], toy.classes) for m in (mixture, *experts)), strict=True)
+        )
+        data = StepData(meshes[:4], meshes[4:] if gate_meshes else [], [1e-2], 0)
+        return ExpertEnvironment(mixture, torch.optim.Adam(mixture.parameters()), lambda t: data._replace(seed=t))
 
     return make
 
 
-@pytest.mark.parametrize("probe", [False, True])
-def test_the_environment_passes_both_checkers(environment, probe):
-    check_env(checked := environment(probe), skip_render_check=True)
+@pytest.mark.parametrize("gate_meshes", [False, True])
+def test_the_environment_passes_both_checkers(environment, gate_meshes):
+    check_env(checked := environment(gate_meshes), skip_render_check=True)
     env_checker.check_env(checked)
     state, reward, *_ = checked.step(np.zeros(1))
     assert state.sum() == pytest.approx(1)
     assert 0 <= reward <= 1
 
 
-@pytest.mark.parametrize("probe", [False, True])
-def test_a_step_trains_the_gate_and_every_expert_and_reset_undoes_it(environment, probe):
-    stepped = environment(probe)
+@pytest.mark.parametrize("gate_meshes", [False, True])
+def test_a_step_trains_the_gate_and_every_expert_and_reset_undoes_it(environment, gate_meshes):
+    stepped = environment(gate_meshes)
     before = {name: parameter.clone() for name, parameter in stepped.mixture.named_parameters()}
     stepped.step(np.array([0.3]))
     assert [name for name, now in stepped.mixture.named_parameters() if torch.equal(now, before[name])] == []
@@ -47,9 +49,9 @@ def test_a_step_trains_the_gate_and_every_expert_and_reset_undoes_it(environment
     assert all(torch.equal(now, before[name]) for name, now in stepped.mixture.named_parameters())
 
 
-@pytest.mark.parametrize("probe", [False, True])
-def test_a_steps_reward_depends_on_its_own_action(environment, probe):
-    stepped, rewards = environment(probe), []
+@pytest.mark.parametrize("gate_meshes", [False, True])
+def test_a_steps_reward_depends_on_its_own_action(environment, gate_meshes):
+    stepped, rewards = environment(gate_meshes), []
     stepped.reward = lambda v, batch: float(v[:, 0].mean())  # accuracy is too coarse to show one update
     for balance in (-1.0, 1.0):
         stepped.reset()
@@ -78,7 +80,7 @@ class Hill(gymnasium.Env):
 @pytest.mark.parametrize("best", [-0.5, 0.0, 0.4])
 def test_the_agent_finds_a_known_best_lambda_within_a_laptop_run(best):
     steps, hill = mixture_recipe("laptop").min_steps, Hill(best)
-    advance = driver("sac", hill, steps, seed=0)
+    advance = step_function("sac", hill, steps, seed=0)
     for _ in range(steps):
         advance()
     assert len(hill.actions) == steps

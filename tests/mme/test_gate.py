@@ -7,7 +7,7 @@ from mtut.mme import WalkGate
 from mtut.mme.imitation import averaged, imitate, imitation_loss
 from mtut.model import Task
 from mtut.training import collate, prepare
-from mtut.training.mixtures import mixture_recipe
+from mtut.training.recipes import mixture_recipe
 
 
 @pytest.fixture

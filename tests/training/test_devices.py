@@ -11,8 +11,8 @@ import torch
 from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.model import Task
-from mtut.training import MODELS, collate, load_run, recipe_for, train, train_mixture
-from mtut.training.inputs import labelled
+from mtut.training import MODELS, choose_device, collate, load_run, recipe_for, train, train_mixture
+from mtut.training.preprocess import prepare_labelled
 
 SKILLS = [(name, s) for name, kind in MODELS.items() for s in (False, True) if [kind.classifies, kind.segments][s]]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -22,7 +22,7 @@ def model_and_meshes(name, segment):
     data = load_dataset("toy-parts" if segment else "toy")
     settings = recipe_for(name, "laptop", segment).settings | ({"length": 4} if "walk" in name else {})
     model = MODELS[name](Task(len(data.classes), segment=segment), **settings)
-    return model, labelled(model, data.train[:2], data.classes)
+    return model, prepare_labelled(model, data.train[:2], data.classes)
 
 
 @pytest.mark.parametrize(("name", "segment"), [skill for skill in SKILLS if skill[0] not in ("meshcnn", "pdmeshnet")])
@@ -73,7 +73,7 @@ def test_two_processes_train_what_one_does(folder, tmp_path):
     files = sorted(folder.glob("*/*.obj"))
     for name, options in runs.items():
         one, two = train(name, folder, **options), load_run(tmp_path / name, device="cpu")
-        assert len(one.record["split"]["train"]) == 7
+        assert len(one.record.split.train) == 7
         for ours, theirs in zip(one.history, two.history, strict=True):
             assert (ours["loss"], ours["accuracy"]) == pytest.approx((theirs["loss"], theirs["accuracy"]), abs=1e-3)
         torch.testing.assert_close(one.logits(files), two.logits(files), atol=1e-3, rtol=0)
@@ -84,3 +84,7 @@ def test_a_mixture_stays_on_one_device(monkeypatch):
         monkeypatch.setenv(name, value)
     with pytest.raises(MtutError, match="one device"):
         train("mme", "toy")
+
+
+def test_the_model_is_on_the_chosen_device(toy_run):
+    assert next(load_run(toy_run).model.parameters()).device.type == choose_device().type

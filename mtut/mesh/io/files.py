@@ -1,13 +1,11 @@
 """Open a mesh file of any supported format, or say in one line why not."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from mtut import MtutError
+from mtut import MtutError, prefix_errors
 from mtut.mesh.core import Mesh
 from mtut.mesh.io.formats import read_glb, read_obj, read_off, read_stl
 from mtut.mesh.io.ply import read_ply
@@ -22,7 +20,7 @@ MAX_FACES = 2_000_000  # of a model's input
 def read(path: str | Path, most_faces: int | None = None) -> Mesh:
     """The file's own vertices and faces, with polygons cut into triangles and nothing repaired."""
     path = Path(path).expanduser()
-    with blaming(path):
+    with prefix_errors(path):
         size = path.stat().st_size
         if path.is_dir():
             raise MtutError("this is a folder, not a mesh file")
@@ -63,7 +61,7 @@ def _least_faces(content: bytes, suffix: str) -> int:
 def load(path: str | Path, most_faces: int | None = None) -> Mesh:
     """Read a file and repair it. Positions and units stay as they are."""
     mesh = read(path, most_faces)
-    with blaming(path):
+    with prefix_errors(path):
         mesh = repair(mesh)
         if not mesh.areas.any():
             raise MtutError("every face has zero area")
@@ -73,7 +71,7 @@ def load(path: str | Path, most_faces: int | None = None) -> Mesh:
 def info(path: str | Path) -> dict[str, int | float | bool | str]:
     """Count what a file holds after exact welding, and what the rest of `repair` changes."""
     raw = read(path)
-    with blaming(path):
+    with prefix_errors(path):
         mesh = weld(raw)
     single = drop_repeated_faces(mesh)
     sealed = drop_repeated_faces(close_seams(single))
@@ -101,14 +99,3 @@ def write_obj(path: str | Path, mesh: Mesh) -> None:
     with open(path, "w") as file:
         np.savetxt(file, mesh.vertices, fmt="v %.17g %.17g %.17g")
         np.savetxt(file, mesh.faces + 1, fmt="f %d %d %d")
-
-
-@contextmanager
-def blaming(path: str | Path) -> Iterator[None]:
-    """Put the file's name in front of any complaint about it."""
-    try:
-        yield
-    except MtutError as error:
-        raise MtutError(f"{path}: {error}") from error
-    except OSError as error:
-        raise MtutError(f"{path}: {error.strerror or error}") from error

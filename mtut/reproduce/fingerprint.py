@@ -1,0 +1,131 @@
+"""Is a stored result stale? It is if its recipe has changed, or what the code computes.
+
+The code is judged by its behaviour on one fixed mesh, not by its text. So editing a layer makes its results stale, and
+moving or renaming it does not. Each stored row has two marks:
+
+- `fingerprint`, a hash of the recipe and of the model's inputs.
+- `probe`, a few numbers that the network computes. Their last digits differ between machines, so they are compared
+  with a tolerance and not hashed.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from mtut.batches import FACE_MAPS, collate, voted_logits
+from mtut.datasets.catalogue import CATALOGUE
+from mtut.mme import losses
+from mtut.model import Model, Task
+from mtut.reproduce.rows import Row
+from mtut.storage import digest
+from mtut.training.devices import cpu_threads
+from mtut.training.preprocess import prepare_mesh, probe_mesh
+from mtut.training.recipes import GATES, MODELS, MixtureRecipe
+
+TOLERANCE = 1e-3  # relative
+CLASSES = 3
+
+
+class Fingerprints:
+    """Works out the marks of rows under one preset. Many rows share a network, so it remembers each one's."""
+
+    def __init__(self, preset: str | None) -> None:
+        self.preset = preset
+        self.known: dict[str, Any] = {}
+
+    def is_current(self, row: Row, stored: dict[str, Any]) -> bool:
+        """Whether a stored row has this row's marks. One with no probe is judged by its fingerprint alone."""
+        probe = self.probe(row)
+        before = stored.get("probe", probe)
+        same_probe = len(before) == len(probe) and np.allclose(before, probe, rtol=TOLERANCE, atol=1e-6)
+        return same_probe and stored["fingerprint"] == self.fingerprint(row)
+
+    def fingerprint(self, row: Row) -> str:
+        recipe = row.recipe(self.preset)
+        options = asdict(recipe) | {"settings": None, "held_out": row.held_out} | recipe.settings
+        # Options that are off are left out, so that adding a new one makes no result stale.
+        options = {name: value for name, value in options.items() if value}
+        if row.experts:
+            inputs = [self.fingerprint(expert) for expert in row.experts]
+        else:
+            inputs = self._once(summarise_inputs, MODELS[row.model], Task(2, segment=row.segment), recipe.settings)
+        return digest([row.model, row.data, row.aligned, row.seeds, row.validation, options, inputs])
+
+    def probe(self, row: Row) -> list[float]:
+        """For a mixture, the numbers of its gate, its loss and its experts."""
+        recipe, aligned = row.recipe(self.preset), row.aligned
+        if aligned is None:
+            aligned = row.data in CATALOGUE and CATALOGUE[row.data].aligned
+        if not isinstance(recipe, MixtureRecipe):
+            return self._once(probe_network, MODELS[row.model], Task(CLASSES, aligned, row.segment), recipe.settings)
+        gate = self._once(probe_network, GATES[recipe.gate], Task(CLASSES, aligned), recipe.settings)
+        return gate + probe_loss(recipe) + [number for expert in row.experts for number in self.probe(expert)]
+
+    def _once(self, measure: Callable[[Model], Any], network: type[Model], task: Task, settings: dict[str, Any]) -> Any:
+        key = json.dumps([measure.__name__, network.__name__, asdict(task), settings])
+        if key not in self.known:
+            with torch.random.fork_rng(devices=[]), cpu_threads(1):
+                with _SameSeedForEveryCall():
+                    model = network(task, **settings)
+                self.known[key] = measure(model)
+        return self.known[key]
+
+
+class _SameSeedForEveryCall(TorchFunctionMode):
+    """Makes each layer's initial weights independent of the order in which the layers are built."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        torch.default_generator.manual_seed(0)
+        return function(*args, **(kwargs or {}))
+
+
+def summarise_inputs(model: Model) -> dict[str, str]:
+    """The mean magnitude, to three digits, of each feature that the model prepares."""
+    data = prepare_mesh(model, probe_mesh())
+    floats = {name: x for name, x in data if torch.is_tensor(x) and x.is_floating_point() and name not in FACE_MAPS}
+    return {name: f"{x.abs().mean():.3g}" for name, x in floats.items()}
+
+
+@torch.enable_grad()
+def probe_network(model: Model) -> list[float]:
+    """The loss and the gradient's norm in one training step, and the sizes of the logits before and after `refine`."""
+    with torch.no_grad():
+        for parameter in model.parameters():  # weights that start at 0 or 1 would hide the layers that use them
+            parameter.add_(0.05 * _pattern(parameter))
+    torch.default_generator.manual_seed(0)
+    data = prepare_mesh(model, probe_mesh())
+    rows = len(probe_mesh().faces) if model.task.segment else 1
+    data.y, data.weight = torch.arange(rows) % CLASSES, torch.full((rows,), 1 / rows)
+
+    batch = collate(model.train(), [data, data], np.random.default_rng(0))
+    model.calibrate(batch)
+    loss = model.loss(model(batch), batch, 0.1)
+    loss.backward()
+    gradient = torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+    with torch.no_grad():
+        logits, batch = voted_logits(model, [data], votes=0)
+        refined = model.refine(logits, batch)
+    return _rounded(loss, gradient.norm(), logits.norm(), (refined * (1 + _pattern(refined))).norm())
+
+
+def probe_loss(recipe: MixtureRecipe) -> list[float]:
+    """The mixture's losses on fixed probabilities of three experts, for four meshes."""
+    log_v = (3 * _pattern(torch.empty(3, 4, CLASSES))).log_softmax(dim=2)
+    s, y = _pattern(torch.empty(4, 3)).softmax(dim=1), torch.arange(4) % CLASSES
+    joint = [losses.joint(log_v, s, y, balance, recipe.divergence, recipe.cap).mean() for balance in (0.5, -0.5)]
+    return _rounded(*joint, losses.mistakes(log_v, s, y).mean())
+
+
+def _pattern(like: Tensor) -> Tensor:
+    """Fixed, irregular numbers from -1 to 1, in the shape of a tensor."""
+    return torch.from_numpy(np.sin(np.arange(1, like.numel() + 1) ** 2.0)).float().view(like.shape)
+
+
+def _rounded(*numbers: Tensor) -> list[float]:
+    return [float(f"{number.item():.6g}") for number in numbers]

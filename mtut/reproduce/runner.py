@@ -1,0 +1,143 @@
+"""Run an experiment and store its figures, each with the recipe and the hardware that gave it."""
+
+import json
+import os
+import platform
+import shutil
+import statistics
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mtut import config
+from mtut.datasets import NAMES, Dataset, load_dataset
+from mtut.mesh import Mesh, random_rotation
+from mtut.mesh.remesh import remesh
+from mtut.reproduce.experiments import experiment_of
+from mtut.reproduce.fingerprint import Fingerprints
+from mtut.reproduce.results import result_path, stored, stored_rows
+from mtut.reproduce.rows import Experiment, Row
+from mtut.storage import digest, write_json
+from mtut.training import Run, choose_device, compare, experts_of, gate_weights, score_retrieval, train, train_mixture
+
+
+def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict[str, Any]:
+    """Train every row with every seed, and write the result. After an interrupt, it goes on where it stopped.
+
+    With `stale`, rows whose stored result is current are kept as they are.
+    """
+    experiment, preset = experiment_of(name), config.preset(preset)
+    marks, before = Fingerprints(preset), stored_rows(name, preset)
+    unfinished = config.data_folder() / "unfinished" / f"{name}.{preset}"  # each seed's scores, until all are done
+    rows = []
+    for row in experiment.rows:
+        if stale and row.label in before and marks.is_current(row, before[row.label]):
+            rows.append(before[row.label])
+            continue
+        runs = []
+        for seed in row.seeds:
+            file = unfinished / f"{_run_folder(row, seed, marks).name}.json"
+            if not file.exists():
+                write_json(file, _train_and_score(experiment, row, seed, marks))
+            runs.append(json.loads(file.read_bytes()))
+        accuracies = [run[experiment.metric] for run in runs]
+        rows.append(
+            {
+                "label": row.label,
+                "model": row.model,
+                "published_percent": row.published,
+                "accuracy": statistics.mean(accuracies),
+                "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
+                "recipe": asdict(row.recipe(preset)),
+                "fingerprint": marks.fingerprint(row),
+                "probe": marks.probe(row),
+                "runs": runs,
+            }
+        )
+    if stale and rows == list(before.values()):
+        return stored(name, preset) or {}
+    result = {"id": name, "title": experiment.title, "preset": preset, "hardware": hardware(), "rows": rows}
+    write_json(result_path(name, preset), result)
+    shutil.rmtree(unfinished, ignore_errors=True)
+    return result
+
+
+def hardware() -> str:
+    device = choose_device()
+    unit = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{os.cpu_count()} CPU cores"
+    return f"{unit}, {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
+
+
+def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
+    """The same shape, rotated, rescaled by up to 100 either way, moved and renumbered."""
+    vertices = (mesh.vertices @ random_rotation(rng) + rng.normal(size=3)) * 10 ** rng.uniform(-2, 2)
+    return mesh.moved(vertices).renumbered(rng)
+
+
+def _train_and_score(experiment: Experiment, row: Row, seed: int, marks: Fingerprints) -> dict[str, Any]:
+    """One seed's scores. A mixture's experts are trained first, or reused, and are not timed."""
+    # Where the experts have only one seed, every seed of their mixture shares them and their split.
+    split_seed = seed if not row.experts or seed in row.experts[0].seeds else row.experts[0].seeds[0]
+    experts = [_train(expert, _data(expert, split_seed), split_seed, marks, reuse=True) for expert in row.experts]
+    started, data = time.perf_counter(), _data(row, split_seed)
+    run = _train(row, data, seed, marks, **({"experts": experts} if experts else {}))
+    scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
+    # If the run was resumed, our clock has missed its earlier epochs.
+    seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
+    scores |= {"epochs": len(run.history), "seconds": round(seconds, 1)}
+
+    split = str(scores["split"])
+    if experts:
+        choices = gate_weights(run, getattr(data, split)).argmax(axis=1)
+        scores["chosen"] = np.bincount(choices, minlength=len(experts)).tolist()
+        scores["mean_lambda"] = statistics.mean(step["lambda"] for epoch in run.history for step in epoch["steps"])
+        if experiment.compared:
+            alone = [_train_further(expert, row, data, seed, marks.preset) for expert in experts]
+            scores["comparison"] = compare(run, experts, data, split, alone)
+    elif data.segment:
+        scores["accuracy_unrefined"] = run.evaluate(data, split, refine=False)["accuracy"]
+    for suffix, probabilities in [("", False), ("_probabilities", True)]:
+        if "map" + suffix in experiment.also:
+            ranked = score_retrieval(run, data, split, probabilities)
+            scores |= {name + suffix: ranked[name] for name in ("map", "ndcg")}
+    if experiment.disturbed:
+        rng = np.random.default_rng(seed)
+        scores["disturbed_accuracy"] = _accuracy(run, data, [disturbed(e.mesh, rng) for e in data.test])
+        remeshed = [remesh(e.mesh, len(e.mesh.faces), rng) for e in data.test]
+        scores["remeshed_accuracy"] = _accuracy(run, data, remeshed)
+    return scores
+
+
+def _data(row: Row, seed: int) -> Dataset:
+    data = load_dataset(row.data if row.data in NAMES else config.data_folder() / row.data, seed)
+    return replace(data, test=[]).with_validation(row.validation, seed) if row.validation else data
+
+
+def _run_folder(row: Row, seed: int, marks: Fingerprints) -> Path:
+    """Where the row's run is kept. The name changes with the code, which a run's record does not describe."""
+    version = digest([marks.fingerprint(row), [f"{number:.3g}" for number in marks.probe(row)]])
+    return config.data_folder() / "runs" / f"{row.model}-{row.data}-{seed}-{version[:8]}"
+
+
+def _train(row: Row, data: Dataset, seed: int, marks: Fingerprints, **options: Any) -> Run:
+    if row.held_out:
+        data = data.with_validation(row.held_out, seed)
+    data = replace(data, validation=[])  # they are scored once at the end, and never shown to a gate
+    options |= {"preset": marks.preset, "seed": seed, "aligned": row.aligned, "overwrite": True, "curves": False}
+    return train(row.model, data, _run_folder(row, seed, marks), **options, **row.changes)
+
+
+def _train_further(expert: Run, row: Row, data: Dataset, seed: int, preset: str | None) -> Run:
+    """The control: the expert alone, trained on the mixture's schedule. That is a mixture with only one expert."""
+    control: dict[str, Any] = {"gate": "dense", "imitation": 0, "balance": 0.0, "signal": "training", "curves": False}
+    training_only = replace(data, validation=[], test=[])
+    return experts_of(train_mixture([expert], training_only, preset=preset, seed=seed, **row.changes | control))[0]
+
+
+def _accuracy(run: Run, data: Dataset, altered: list[Mesh]) -> float:
+    """Accuracy on altered versions of the test meshes."""
+    return float(run.task_type.score(run.probabilities(altered), data.test, run.classes)["accuracy"].mean())

@@ -1,0 +1,201 @@
+"""From a file to a model's inputs: file -> repaired mesh -> working mesh -> `Model.prepare` -> targets.
+
+The working mesh is the one that a model really sees. It is normalised, closed if the source was polygon soup, and has
+about as many faces as the meshes that the model was trained on.
+"""
+
+import functools
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from mtut import prefix_errors
+from mtut.datasets import Dataset, Example
+from mtut.datasets.folders import visible_files
+from mtut.mesh import SUFFIXES, Mesh, load, normalise, repair, shapes
+from mtut.mesh.io.files import MAX_FACES, check_size
+from mtut.mesh.remesh import is_soup, remesh, watertight
+from mtut.model import Model, Task
+from mtut.progress import progress
+from mtut.storage import digest
+from mtut.tasks import task_type
+from mtut.training.cache import Cache, to_bytes
+
+Source = Mesh | Example | str | Path
+LEEWAY = 1.5  # a mesh within this factor of the working size keeps its own triangles
+SOUP_SHARE = 0.25  # if more of the training meshes are polygon soup, every mesh is made watertight
+MIN_PARALLEL_SECONDS = 20  # less work than this does not repay the cost of starting worker processes
+
+
+class Working(NamedTuple):
+    """A working mesh, with the maps of `TaskType.face_maps` between its faces and those of its source."""
+
+    mesh: Mesh
+    to_working: np.ndarray
+    to_source: np.ndarray
+
+
+def prepare(model: Model, sources: Sequence[Source], copy: int = 0) -> list[Data]:
+    """The model's inputs for meshes, files or examples, whatever their units, position, size and defects.
+
+    Examples go through the disk cache, and long work is spread over the cores. A `copy` from 1 up asks for that
+    remeshed training copy of each mesh.
+    """
+    caches = _caches(model) if any(isinstance(source, Example) for source in sources) else (None, None)
+    prepared: list[Data] = []
+    finished = []
+    with progress(None, "preparing meshes", total=len(sources)) as bar:
+        for source in sources:
+            prepared.append(_prepare_source(model, source, copy, *caches))
+            bar.update()
+            finished.append(time.perf_counter())
+            seconds_each = (finished[-1] - finished[0]) / len(finished)  # without the first, which compiles kernels
+            if len(finished) > 4 and seconds_each * (len(sources) - len(finished)) > MIN_PARALLEL_SECONDS:
+                break
+        if rest := sources[len(prepared) :]:
+            cpu_model = deepcopy(model).cpu()
+            jobs = (joblib.delayed(_prepare_source)(cpu_model, source, copy, *caches) for source in rest)
+            for data in joblib.Parallel(-1, return_as="generator")(jobs):
+                prepared.append(data)
+                bar.update()
+    return prepared
+
+
+def prepare_labelled(model: Model, examples: Sequence[Example], classes: list[str], copy: int = 0) -> list[Data]:
+    """`prepare`, with the targets `y` and their `weight`."""
+    prepared = prepare(model, examples, copy)
+    for data, example in zip(prepared, examples, strict=True):
+        data.y, data.weight = task_type(model.task).targets(data, example, classes)
+    return prepared
+
+
+def prepare_mesh(
+    model: Model,
+    mesh: Mesh,
+    file: str | None = None,
+    copy: int = 0,
+    mesh_cache: Cache | None = None,
+    input_cache: Cache | None = None,
+) -> Data:
+    """The model's inputs for one repaired mesh. Errors name its `file`."""
+    entry = f"{mesh.digest}-{copy}" if mesh_cache else ""
+    data = input_cache.read(entry) if input_cache else None
+    if data is None:
+        with prefix_errors(file or mesh):
+            data = _model_inputs(model, _cached_working_mesh(mesh, model.task, copy, mesh_cache, entry))
+        if input_cache:
+            input_cache.write(entry, data)
+    task_type(model.task).extend_face_maps(data, mesh)
+    return data
+
+
+def task_of(data: Dataset, limits: tuple[int, int], aligned: bool | None = None) -> Task:
+    """The task that a data set poses. Its working size is the median face count, held within `limits`."""
+    meshes = [example.mesh for example in progress(data.train, "reading meshes")]
+    faces = int(np.clip(np.median([len(mesh.faces) for mesh in meshes]), *limits))
+    soup = bool(np.mean([is_soup(mesh) for mesh in meshes]) > SOUP_SHARE)
+    return Task(len(data.classes), data.aligned if aligned is None else aligned, data.segment, faces, soup)
+
+
+def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
+    """The working mesh of a repaired mesh. Each `copy` from 1 up has other triangles, and is stretched at random."""
+    mesh = normalise(mesh, turn=not task.aligned)
+    size = task.faces or len(mesh.faces)
+    fits = size / LEEWAY <= len(mesh.faces) <= size * LEEWAY
+    if fits and not copy and not task.watertight:
+        identity = np.arange(len(mesh.faces))
+        return Working(mesh, identity, identity)
+
+    wrap = task.watertight or (not fits and is_soup(mesh))
+    working = watertight(mesh, max(1000, size // 2)) if wrap else mesh
+    rng = np.random.default_rng([copy, len(mesh.vertices), int(mesh.areas.argmax())]) if copy else None
+    if rng:
+        size = round(size * rng.uniform(0.85, 1.15))
+    working = remesh(working, size, rng, even=wrap)
+    maps = task_type(task).face_maps(mesh, working)
+    if rng:
+        stretch = rng.normal(1, task_type(task).stretch, 3).clip(0.5, 1.5)
+        working = working.moved(working.vertices * stretch)
+    return Working(normalise(working), *maps)
+
+
+def mesh_of(source: Source) -> Mesh:
+    """The source's mesh, repaired."""
+    if isinstance(source, Mesh):
+        check_size(len(source.faces), MAX_FACES)
+        return repair(source)
+    return source.mesh if isinstance(source, Example) else load(source, MAX_FACES)
+
+
+def file_of(source: Source) -> str | None:
+    if isinstance(source, Mesh):
+        return None
+    return str(source.path if isinstance(source, Example) else source)
+
+
+def expand_folder(source: Source, out: str | Path | None) -> list[Source]:
+    """If the source is a folder, its meshes, except the predictions that an earlier call wrote into `out`."""
+    if not (isinstance(source, str | Path) and Path(source).expanduser().is_dir()):
+        return [source]
+    output_folder = Path(out).expanduser().resolve() if out else None
+    meshes: list[Source] = []
+    for file in visible_files(Path(source).expanduser()):
+        is_output = "_predicted" in file.stem and file.parent.resolve() == output_folder
+        if file.suffix.lower() in SUFFIXES and not is_output:
+            meshes.append(file)
+    return meshes or [source]  # an empty folder is reported as a bad file
+
+
+def probe_mesh() -> Mesh:
+    """One fixed, lumpy, open mesh. What the code makes of it changes when the code does, whatever it is called."""
+    sphere = shapes.icosphere(2)
+    lumps = 1 + 0.3 * np.sin(sphere.vertices @ [[3, 1, 0], [0, 4, 2], [1, 0, 5]] + [1, 2, 3])
+    return repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8]))
+
+
+def _prepare_source(model: Model, source: Source, copy: int, *caches: Cache | None) -> Data:
+    return prepare_mesh(model, mesh_of(source), file_of(source), copy, *caches)
+
+
+def _model_inputs(model: Model, working: Working) -> Data:
+    data = model.prepare(working.mesh)
+    task_type(model.task).attach_face_maps(data, *working)
+    return data
+
+
+def _cached_working_mesh(mesh: Mesh, task: Task, copy: int, cache: Cache | None, entry: str) -> Working:
+    if cache and (kept := cache.read(entry)) is not None:
+        return Working(Mesh(kept.pos.numpy(), kept.face.numpy()), kept.to_working.numpy(), kept.to_source.numpy())
+    working = working_mesh(mesh, task, copy)
+    if cache and not np.array_equal(working.mesh.faces, mesh.faces):  # only remeshing is slow enough to keep
+        pos, face = torch.tensor(working.mesh.vertices), torch.tensor(working.mesh.faces)
+        to_working, to_source = torch.tensor(working.to_working), torch.tensor(working.to_source)
+        cache.write(entry, Data(pos=pos, face=face, to_working=to_working, to_source=to_source))
+    return working
+
+
+def _caches(model: Model) -> tuple[Cache, Cache | None]:
+    """The cache of working meshes, which all models share; and that of this model's inputs, if it allows one.
+
+    Each is keyed by the settings and by what the code makes of `probe_mesh`, so editing the code starts a new cache.
+    """
+    task = asdict(model.task) | {"classes": 0}  # the number of classes does not affect the inputs
+    mesh_cache = Cache("working", [task, _remeshed_probe(model.task)])
+    if model.preparation() is None:
+        return mesh_cache, None
+    probe = _model_inputs(model, working_mesh(probe_mesh(), model.task))
+    key = [task, model.preparation(), digest(to_bytes(probe))]
+    return mesh_cache, Cache(type(model).__name__.lower(), key, type(probe))
+
+
+@functools.cache
+def _remeshed_probe(task: Task) -> str:
+    return working_mesh(probe_mesh(), task, copy=1).mesh.digest

@@ -1,0 +1,119 @@
+"""A run's record: what was trained, how and on what. It is saved as `run.json`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mtut import MtutError, __version__, config
+from mtut.datasets import Dataset
+from mtut.model import Task
+from mtut.registry import MIXTURE
+from mtut.training.recipes import MixtureRecipe, Recipe
+
+FORMAT = 1
+OUTCOME = ("history", "mtut", "weights", "shapes")  # the fields that may differ between two records of the same run
+
+
+@dataclass
+class Split:
+    """The digest of each mesh. `train` has every mesh that the weights learned from, in this run or an earlier one."""
+
+    train: list[str]
+    validation: list[str]
+    test: list[str]
+
+
+@dataclass(frozen=True)
+class Start:
+    """The run that was fine-tuned."""
+
+    data: str
+    seed: int
+    weights: str  # their digest
+
+
+@dataclass(frozen=True)
+class ExpertRecord:
+    """How one of a mixture's experts was trained, before the mixing."""
+
+    model: str
+    recipe: Recipe
+    seed: int
+
+
+@dataclass(kw_only=True)
+class Record(Mapping[str, Any]):
+    """The fields of `run.json`, in its order. As a mapping, `record["split"]`, it gives their plain JSON values."""
+
+    format: int = FORMAT
+    mtut: str = __version__
+    model: str
+    preset: str
+    seed: int
+    recipe: Recipe
+    task: Task
+    data: str
+    classes: list[str]
+    split: Split
+    targets: str | None = None  # a digest of the training labels
+    history: list[dict[str, Any]] = field(default_factory=list)  # one entry for each epoch
+    labels: str | None = None  # where the parts were read from, if not from label files
+    start: Start | None = None
+    experts: list[ExpertRecord] | None = None
+    weights: str | None = None  # once saved, the digests of the two tensor files
+    shapes: str | None = None
+
+    @classmethod
+    def new(cls, model: str, preset: str | None, seed: int, recipe: Recipe, task: Task, data: Dataset) -> "Record":
+        """The record of a run that is about to start."""
+        digests = ([example.mesh.digest for example in part] for part in (data.train, data.validation, data.test))
+        return cls(
+            model=model,
+            preset=config.preset(preset),
+            seed=int(seed),
+            recipe=recipe,
+            task=task,
+            data=data.name,
+            classes=data.classes,
+            split=Split(*digests),
+            targets=data.targets,
+            labels=None if data.labels == "files" else data.labels,
+        )
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Record":
+        """Raises a `ValueError`, `KeyError` or `TypeError` if the text is not a record."""
+        fields = json.loads(text)
+        if fields["format"] != FORMAT:
+            raise MtutError(f"saved in format {fields['format']}, but this mtut reads {FORMAT}: upgrade it")
+        recipe_class = MixtureRecipe if fields["model"] == MIXTURE else Recipe
+        fields["recipe"] = recipe_class(**fields["recipe"])
+        fields["task"] = Task(**fields["task"])
+        fields["split"] = Split(**fields["split"])
+        if "start" in fields:
+            fields["start"] = Start(**fields["start"])
+        if "experts" in fields:
+            fields["experts"] = [ExpertRecord(e["model"], Recipe(**e["recipe"]), e["seed"]) for e in fields["experts"]]
+        return cls(**fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of `run.json`, which leaves out the fields that are None."""
+        return json.loads(json.dumps({name: value for name, value in asdict(self).items() if value is not None}))
+
+    def differences(self, other: "Record") -> list[str]:
+        """The fields in which two runs were set up differently. If there are none, they are the same run.
+
+        This one test decides whether a checkpoint is resumed, and whether a finished fold or expert is reused.
+        """
+        ours, theirs = self.to_dict(), other.to_dict()
+        return [name for name in ours | theirs if name not in OUTCOME and ours.get(name) != theirs.get(name)]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.to_dict()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.to_dict())
+
+    def __len__(self) -> int:
+        return len(self.to_dict())

@@ -1,0 +1,69 @@
+"""Retrieval with a trained classifier: its descriptors, the nearest shapes, and the scores of its rankings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mtut import MtutError
+from mtut.batches import collate
+from mtut.datasets import Dataset, load_dataset
+from mtut.progress import progress
+from mtut.retrieval import TOP, cosine_similarity, rank, retrieval_scores
+from mtut.training.devices import cpu_threads
+from mtut.training.preprocess import Source, mesh_of, prepare
+from mtut.training.run import Run
+
+
+@torch.no_grad()
+def descriptors(run: Run, sources: Sequence[Source], probabilities: bool = False) -> np.ndarray:
+    """(meshes, d) the model's `embed`, or with `probabilities` its class probabilities."""
+    if run.model.task.segment:
+        raise MtutError("retrieval needs a run that classifies, and this one segments")
+    if probabilities:
+        return run.logits(sources).softmax(dim=1).numpy()
+    model, recipe, prepared = run.model.eval(), run.record.recipe, prepare(run.model, sources)
+    embeddings = []
+    with cpu_threads(recipe.threads):
+        for first in progress(range(0, len(prepared), recipe.batch_size), "describing"):
+            batch = collate(model, prepared[first : first + recipe.batch_size])
+            embeddings.append(model.embed(batch).cpu())
+    return torch.cat(embeddings).numpy()
+
+
+def retrieve(
+    run: Run, query: Source, data: Dataset | str | Path, top: int = 10, probabilities: bool = False
+) -> list[dict[str, Any]]:
+    """{"file", "label", "similarity"} for the `top` meshes of `data`, in any split, that are most like `query`.
+
+    The query itself is left out. Similarity is the cosine between descriptors.
+    """
+    if not 1 <= top <= TOP:
+        raise MtutError(f"top must be from 1 to {TOP:,}, not {top}")
+    query_descriptor, mesh = descriptors(run, [query], probabilities), mesh_of(query)
+    data = data if isinstance(data, Dataset) else load_dataset(data, run.record.seed)
+    everything = progress(data.train + data.validation + data.test, "reading meshes")
+    gallery = [example for example in everything if example.mesh.digest != mesh.digest]
+    if not gallery:
+        raise MtutError(f"{data.name}: it holds no mesh but the query")
+    similarity = cosine_similarity(query_descriptor, descriptors(run, gallery, probabilities))[0]
+    return [
+        {"file": str(gallery[i].path), "label": gallery[i].label, "similarity": float(similarity[i])}
+        for i in rank(similarity, top)
+    ]
+
+
+def score_retrieval(
+    run: Run, data: Dataset | str | Path, split: str = "test", probabilities: bool = False
+) -> dict[str, Any]:
+    """{"map", "ndcg", "queries", "data", "split"}: each mesh of the split queries the others.
+
+    Meshes that the run trained on are left out. The classes need not be those that it was trained on.
+    """
+    data, examples, unseen = run.held_out(data, split)
+    examples = [example for example, new in zip(examples, unseen, strict=True) if new]
+    labels, subclasses = [e.label for e in examples], [e.subclass for e in examples]
+    scores = retrieval_scores(descriptors(run, examples, probabilities), labels, subclasses)
+    return {**scores, "data": data.name, "split": split}

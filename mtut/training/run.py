@@ -1,0 +1,284 @@
+"""A run is a trained model with its record. It predicts, evaluates, and is saved as safetensors and JSON."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from mtut import MtutError, prefix_errors
+from mtut.batches import voted_logits
+from mtut.datasets import NAMES, Dataset, Example, load_dataset
+from mtut.mesh import Mesh
+from mtut.model import Model, Task
+from mtut.progress import progress
+from mtut.storage import digest, write_bytes, write_json
+from mtut.tasks import Result, TaskType, task_type
+from mtut.training.devices import choose_device, cpu_threads
+from mtut.training.novelty import NoveltyDetector
+from mtut.training.preprocess import Source, expand_folder, file_of, mesh_of, prepare, prepare_mesh
+from mtut.training.recipes import MODELS, MixtureRecipe, Recipe
+from mtut.training.record import Record
+
+if TYPE_CHECKING:
+    from mtut.plot.export import Exporter
+
+RECORD, METRICS = "run.json", "metrics.json"
+WEIGHTS, SHAPES, CHECKPOINT = "weights.safetensors", "shapes.safetensors", "checkpoint.safetensors"
+SHIPPED = Path(__file__).parents[1] / "pretrained"
+MAX_WALKS = 1024
+Folder = str | Path | None
+
+
+@dataclass(repr=False)
+class Run:
+    """`record` and `metrics` are saved as `run.json` and `metrics.json`: see `docs/training.md`."""
+
+    model: Model
+    record: Record
+    metrics: dict[str, Any] | None = None
+    novelty: NoveltyDetector | None = None
+
+    def __repr__(self) -> str:
+        return f"Run({self.record.model} on {self.record.data}, {len(self.history)} epochs)"
+
+    @property
+    def classes(self) -> list[str]:
+        """Class names, in the order of the logits."""
+        return self.record.classes
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Loss, accuracy and seconds for each epoch; for a mixture, its `steps` too."""
+        return self.record.history
+
+    @property
+    def task_type(self) -> TaskType:
+        return task_type(self.model.task)
+
+    @property
+    def digest(self) -> str:
+        """A hash of the weights."""
+        return digest(safetensors.torch.save(cpu_state_dict(self.model)))
+
+    @property
+    def walks(self) -> int:
+        """How many walks the run draws on a mesh to predict; 0 if it draws none."""
+        return max(getattr(module, "test_walks", 0) for module in self.model.modules())
+
+    # Logits
+
+    def logits(self, sources: Sequence[Source], refine: bool = True) -> Tensor:
+        """(meshes, C) on the CPU, for meshes, files or examples. To segment, a row for each face of each file."""
+        return torch.cat(self.infer(prepare(self.model, sources), refine))
+
+    def probabilities(self, sources: Sequence[Source], refine: bool = True) -> list[np.ndarray]:
+        """The softmax of `logits`, as one array for each mesh."""
+        return [rows.softmax(dim=1).numpy() for rows in self.infer(prepare(self.model, sources), refine)]
+
+    def infer(self, prepared: Sequence[Data], refine: bool = True) -> list[Tensor]:
+        """Each prepared mesh's logits, carried back to its file."""
+        logits = self.infer_working(prepared, refine)
+        return [self.task_type.to_file(rows, data) for rows, data in zip(logits, prepared, strict=True)]
+
+    @torch.no_grad()
+    def infer_working(self, prepared: Sequence[Data], refine: bool = True, voting: bool = True) -> list[Tensor]:
+        """Each prepared mesh's logits on its working mesh. `refine` applies the model's last step, such as a CRF."""
+        recipe, results = self.record.recipe, []
+        with cpu_threads(recipe.threads):
+            for first in progress(range(0, len(prepared), recipe.batch_size), "predicting"):
+                meshes = prepared[first : first + recipe.batch_size]
+                logits, batch = voted_logits(self.model, meshes, recipe.votes if voting else 0)
+                if refine:
+                    logits = self.model.refine(logits, batch)
+                results += logits.cpu().split([self.task_type.rows(data) for data in meshes])
+        return results
+
+    def resampled(self, walks: int | None = None, seed: int = 0) -> "Run":
+        """A copy that predicts from so many walks a mesh, and draws its walks and samples from another seed."""
+        if seed < 0 or (walks is not None and not (self.walks and 0 < walks <= MAX_WALKS)):
+            raise MtutError(f"the seed cannot be negative, and walks, from 1 to {MAX_WALKS}, need a model that walks")
+        model = deepcopy(self.model)
+        for module in model.modules():  # a mixture holds several models
+            if isinstance(module, Model):
+                module.test_seed = seed
+                if walks and hasattr(module, "test_walks"):
+                    module.test_walks = walks  # type: ignore[assignment]
+        return Run(model, self.record, novelty=self.novelty)
+
+    # Predicting
+
+    @overload
+    def predict(self, source: Source, out: Folder = None, overwrite: bool = False) -> Result: ...
+    @overload
+    def predict(self, source: list[Source], out: Folder = None, overwrite: bool = False) -> list[Result]: ...
+    def predict(self, source: Any, out: Folder = None, overwrite: bool = False) -> Any:
+        """A result for one mesh or file; or a list of them, in which a bad file has {"file", "error"}.
+
+        To classify, {"file", "label", "confidence", "unfamiliar"}. An unfamiliar shape's confidence is 0. To segment,
+        {"file", "labels", "parts", "unfamiliar"}: a number for each of the file's faces, and the name of each number.
+
+        Args:
+            out: A folder for each file's coloured PLY, label file and picture, which the result lists as "written".
+        """
+        if isinstance(source, Source):
+            return self._predict_one(source, _exporter([source], out, overwrite))
+        return list(self.predict_each(source, out, overwrite))
+
+    def predict_each(self, sources: Iterable[Source], out: Folder = None, overwrite: bool = False) -> Iterator[Result]:
+        """Yield the results of `predict` one at a time. A folder stands for all the meshes below it."""
+        files = [file for source in sources for file in expand_folder(source, out)]
+        exporter = _exporter(files, out, overwrite)
+        for source in progress(files, "predicting"):
+            try:
+                yield self._predict_one(source, exporter)
+            except MtutError as error:
+                yield {"file": file_of(source), "error": str(error)}
+            except (OSError, RuntimeError, ValueError, MemoryError) as error:  # a full disk, or a library's failure
+                yield {"file": file_of(source), "error": f"{file_of(source)}: {error!r}"}
+
+    def _predict_one(self, source: Source, exporter: "Exporter | None") -> Result:
+        mesh, file = mesh_of(source), file_of(source)
+        (logits,) = self.infer([prepare_mesh(self.model, mesh, file)])
+        probabilities, unfamiliar = logits.softmax(dim=1), None
+        if self.novelty:
+            unfamiliar = self.novelty.score(mesh, self.task_type.mesh_class(probabilities)) > 1
+        result = {"file": file} | self.task_type.result(probabilities, self.classes, unfamiliar)
+        if exporter and file:
+            result["written"] = exporter.write(file, **self.task_type.for_export(result, self.classes))
+        return result
+
+    # Evaluating
+
+    def held_out(self, data: Dataset | str | Path, split: str) -> tuple[Dataset, list[Example], np.ndarray]:
+        """The data set, the examples of its test or validation split, and which of them this run never trained on.
+
+        A folder with no test split of its own gives every mesh that the run has not seen.
+        """
+        is_path = not isinstance(data, Dataset) and data not in NAMES
+        if not isinstance(data, Dataset):
+            data = load_dataset(data, self.record.seed, self.record.labels if is_path else None)
+        if split not in ("test", "validation"):
+            raise MtutError(f"only the test and validation splits can be scored, not {split!r}")
+        if task_type(data) is not self.task_type:
+            has, wants = task_type(data).labels, self.task_type.labels
+            raise MtutError(f"{data.name}: its meshes are labelled with {has}, but the run predicts {wants}")
+        examples, seen = getattr(data, split), set(self.record.split.train)
+        if is_path and data.drawn and split == "test":
+            used = seen | set(self.record.split.validation)
+            examples = [e for e in data.train + data.validation if e.mesh.digest not in used] + examples
+        unseen = np.array([e.mesh.digest not in seen for e in progress(examples, "reading meshes")])
+        if not unseen.any():
+            raise MtutError(f"{data.name}: there is no {split} mesh that the run did not train on")
+        return data, examples, unseen
+
+    def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:
+        """Scores on the `held_out` meshes, leaving out any that this run trained on."""
+        data, examples, unseen = self.held_out(data, split)
+        if unknown := sorted(self.task_type.classes_in(examples) - set(self.classes)):
+            raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")
+        metrics = self.task_type.metrics(self.probabilities(examples, refine), examples, self.classes, unseen)
+        with_left_out = metrics.pop("accuracy_with_left_out")
+        metrics |= {"meshes": int(unseen.sum()), "left_out": int((~unseen).sum()), "data": data.name, "split": split}
+        if self.walks:
+            metrics["walks"] = self.walks
+        if metrics["left_out"]:
+            metrics["accuracy_with_left_out"] = with_left_out
+        return metrics
+
+    # Saving
+
+    def save(self, folder: str | Path) -> None:
+        """Write the run's files. The record is written last, with the digests of the files that belong to it."""
+        folder = Path(folder).expanduser()
+        weights = safetensors.torch.save(cpu_state_dict(self.model))
+        write_bytes(folder / WEIGHTS, weights)
+        record = replace(self.record, weights=digest(weights), shapes=None)
+        if self.metrics:
+            write_json(folder / METRICS, self.metrics)
+        else:
+            (folder / METRICS).unlink(missing_ok=True)
+        if self.novelty:
+            shapes = self.novelty.to_bytes()
+            write_bytes(folder / SHAPES, shapes)
+            record.shapes = digest(shapes)
+        write_json(folder / RECORD, record.to_dict())
+
+
+def load_run(
+    source: str | Path, model: type[Model] | Sequence[type[Model]] | None = None, device: str | None = None
+) -> Run:
+    """Open a run's folder, or shipped weights by name. `model` is the class, if it is a reader's own.
+
+    A mixture with experts of a reader's own takes their class, or a list of them.
+    """
+    shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{RECORD}"))
+    folder, torch_device = Path(source).expanduser(), choose_device(device)
+    if source in shipped and not folder.is_dir():
+        folder = SHIPPED / source
+    with prefix_errors(source):
+        if not (folder / RECORD).exists():
+            if (folder / CHECKPOINT).exists():
+                raise MtutError("this run is unfinished: repeat its `train` command to resume it")
+            raise MtutError(f"not a run's folder, nor shipped weights ({', '.join(shipped)})")
+        try:
+            record = Record.from_json((folder / RECORD).read_bytes())
+            weights = _read_checked(folder / WEIGHTS, record.weights)
+            run = Run(_build_model(record, [model] if isinstance(model, type) else model or []), record)
+            run.model.load_state_dict(safetensors.torch.load(weights))
+            if record.shapes:
+                run.novelty = NoveltyDetector.from_bytes(_read_checked(folder / SHAPES, record.shapes))
+            if (folder / METRICS).exists():
+                run.metrics = json.loads((folder / METRICS).read_bytes())
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:
+            raise MtutError(f"the run's files are damaged, or do not fit the model ({error!r})") from error
+    run.model.to(torch_device).eval()
+    return run
+
+
+def cpu_state_dict(model: Model) -> dict[str, Tensor]:
+    """The model's weights and buffers as separate CPU tensors, as safetensors needs them."""
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
+
+
+def _read_checked(file: Path, expected: str | None) -> bytes:
+    content = file.read_bytes() if file.exists() else b""
+    if digest(content) != expected:
+        raise MtutError(f"{file.name} is missing or damaged, or belongs to another run")
+    return content
+
+
+def _build_model(record: Record, own_classes: Sequence[type[Model]]) -> Model:
+    """The record's model, with untrained weights."""
+    if not isinstance(record.recipe, MixtureRecipe):
+        return _build_network(record.model, record.task, record.recipe, own_classes)
+    experts, votes = [], []
+    for expert in record.experts or ():
+        matching = [own for own in own_classes if own.__name__ == expert.model]
+        experts.append(_build_network(expert.model, record.task, expert.recipe, matching))
+        votes.append(expert.recipe.votes)
+    return record.recipe.build_mixture(record.task, experts, votes)
+
+
+def _build_network(name: str, task: Task, recipe: Recipe, own_classes: Sequence[type[Model]]) -> Model:
+    network_class = own_classes[0] if own_classes else MODELS.get(name)
+    if network_class is None:
+        raise MtutError(f"open this run in Python with `load_run(folder, model={name})`")
+    return network_class(task, **recipe.settings)
+
+
+def _exporter(sources: list[Source], out: Folder, overwrite: bool) -> "Exporter | None":
+    if out is None:
+        return None
+    from mtut.plot.export import Exporter  # Matplotlib is slow to import
+
+    if any(isinstance(source, Mesh) for source in sources):
+        raise MtutError("`out` names its files after the inputs, so it needs files, not meshes")
+    return Exporter(out, [Path(str(file_of(source))).expanduser() for source in sources], overwrite)

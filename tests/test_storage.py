@@ -1,0 +1,31 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+WRITER = """
+import os, pathlib, signal, sys
+from mtut import storage
+write = pathlib.Path.write_bytes
+def half(path, content):
+    write(path, content[: len(content) // 2])
+    os.kill(os.getpid(), signal.SIGKILL)
+if sys.argv[2] == "die":
+    pathlib.Path.write_bytes = half
+for _ in range(300):
+    storage.write_bytes(pathlib.Path(sys.argv[1]), sys.argv[2].encode() * 100_000)
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_cache_entry_is_whole_while_two_processes_write_it_and_a_third_is_killed(tmp_path):
+    entry = tmp_path / "entry"
+    entry.write_bytes(b"a" * 100_000)
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, entry, word]) for word in ("a", "b", "die")]
+    while True:
+        done = all(writer.poll() is not None for writer in writers)
+        assert entry.read_bytes() in (b"a" * 100_000, b"b" * 100_000)
+        if done:
+            break
+    assert [writer.returncode for writer in writers] == [0, 0, -signal.SIGKILL]

@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from mtut import MtutError
+from mtut.hmc import HMC
+from mtut.training import load_run, train
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
+    whole = train("hmc", folder, device="cpu")
+    interrupted("hmc", folder, tmp_path / "run", device="cpu")
+    with pytest.raises(MtutError, match="unfinished"):
+        load_run(tmp_path / "run")
+    with pytest.raises(MtutError, match="another seed"):
+        train("hmc", folder, tmp_path / "run", seed=1)
+    trained = []
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda m, *_: trained.append(m.training) if isinstance(m, HMC) else None
+    ):
+        resumed = train("hmc", folder, tmp_path / "run", device="cpu")
+    assert sum(trained) == 2 * (len(whole.history) - 1)  # two batches an epoch, and the first is not repeated
+    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
+    assert sorted(contents(tmp_path / "run")) == [
+        "metrics.json",
+        "run.json",
+        "shapes.safetensors",
+        "weights.safetensors",
+    ]
+
+
+def test_a_finished_run_survives_until_its_replacement_is_done(folder, tmp_path, interrupted):
+    train("hmc", folder, out := tmp_path / "run")
+    before = contents(out)
+    with pytest.raises(MtutError, match="--overwrite"):
+        train("hmc", folder, out)
+    interrupted("hmc", folder, out, seed=1, overwrite=True)
+    assert contents(out).items() >= before.items()
+    with pytest.raises(MtutError, match="--overwrite"):
+        train("hmc", folder, out, seed=1)
+    train("hmc", folder, out, seed=1, overwrite=True)
+    assert load_run(out).record.seed == 1
+
+
+def test_other_peoples_files_are_not_replaced(folder, tmp_path):
+    (tmp_path / "metrics.json").write_text("mine")
+    with pytest.raises(MtutError, match="already holds metrics.json"):
+        train("hmc", folder, tmp_path)
+
+
+@pytest.mark.parametrize("model", ["hmc", "attwalk"])
+def test_fine_tuning_starts_from_the_weights_with_classes_matched_by_name(toy, model):
+    start = train(model, toy, epochs=2)
+    kept = ["snake", "bird"]
+    few = replace(toy, classes=kept, train=[e for e in toy.test if e.label in kept], test=[])
+    tuned = train(model, few, start=start, epochs=1, rate=1e-9, preset="laptop")
+    columns = [toy.classes.index(name) for name in kept]
+    torch.testing.assert_close(tuned.logits(few.train), start.logits(few.train)[:, columns], atol=1e-4, rtol=0)
+    # Neither what the start learned from, nor what the tuning did, is ever scored.
+    assert len(tuned.held_out(replace(toy, test=toy.train + toy.test), "test")[2].nonzero()[0]) == 16
+
+
+def test_an_unfit_start_is_refused(toy_run):
+    for model, data, changes, cause in [
+        ("ngd", "toy", {}, "is hmc, not ngd"),
+        ("hmc", "toy-parts", {}, "classifies, but toy-parts"),
+        ("hmc", "toy", {"width": 8}, "other layers"),
+        ("mme", "toy", {}, "fine-tune its experts"),
+    ]:
+        with pytest.raises(MtutError, match=cause):
+            train(model, data, start=toy_run, **changes)

@@ -1,0 +1,30 @@
+import json
+
+import pytest
+
+from mtut import MtutError
+from mtut.training import cross_validate, crossval, load_run, train
+
+
+def test_cross_validation_tests_every_mesh_once_and_resumes(folder, tmp_path, monkeypatch, epochs_run):
+    calls = []
+
+    def train_or_stop(*args, **options):
+        calls.append(args[2].name)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return train(*args, **options)
+
+    monkeypatch.setattr(crossval, "train", train_or_stop)
+    with pytest.raises(KeyboardInterrupt):
+        cross_validate("hmc", folder, tmp_path / "cv", folds=3, epochs=25)
+    scores = cross_validate("hmc", folder, tmp_path / "cv", folds=3, epochs=25)
+    assert len(epochs_run) == 3 * 25  # the first fold is not trained again
+    splits = [load_run(tmp_path / f"cv/fold-{n}").record["split"] for n in (1, 2, 3)]
+    assert len({digest for split in splits for digest in split["test"]}) == scores["meshes"] == 10
+    assert not any(set(split["train"]) & set(split["test"]) for split in splits)
+    assert scores["accuracy"] == pytest.approx(sum(fold["correct"] for fold in scores["folds"]) / 10)
+    assert scores["accuracy"] >= 0.9
+    assert json.loads((tmp_path / "cv/metrics.json").read_text()) == scores
+    with pytest.raises(MtutError, match="from 2 to its 10"):
+        cross_validate("hmc", folder, folds=11)
