@@ -14,12 +14,14 @@ lab: $(READY)
 	"$(BIN)/jupyter" lab --allow-root notebooks
 
 test: $(READY)
-	"$(BIN)/pytest" --nbmake --nbmake-timeout=900
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --nbmake --nbmake-timeout=900 --numprocesses=auto --maxprocesses=8 --dist=loadscope
 
 lint: $(READY)
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+	"$(BIN)/deptry" .
 
 notebooks: $(READY)
 	"$(BIN)/python" notebooks/store.py $(ONLY)

@@ -1,4 +1,4 @@
-"""The contract that every model keeps, so that one loop can train, save and run them all."""
+"""The interface that every model implements, so that one loop can train, save and run them all."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -38,7 +38,7 @@ class Model(nn.Module):
     """
 
     classifies, segments = True, False  # whether `forward` can give a row for each mesh, and for each face
-    test_seed = 0  # of whatever `sample` draws at prediction time
+    test_seed = 0  # seeds `sample` at prediction time
 
     def __init__(self, task: Task) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class Model(nn.Module):
         return None
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
-        """What is drawn anew at each visit. `data` is a shallow copy: replace its tensors, never edit them.
+        """Augmentation or walks, drawn each time a mesh is used. `data` is a shallow copy: never edit its tensors.
 
         By default, training on unaligned data turns `data.pos` at random.
         """
@@ -65,7 +65,7 @@ class Model(nn.Module):
         """Set feature statistics from a batch of training meshes, once, before training."""
 
     def forward(self, batch: Batch) -> Tensor:
-        """Logits, (B, C) to classify or (F, C) to segment. In eval mode, batch mates make no difference."""
+        """Logits, (B, C) to classify or (F, C) to segment. In eval mode, meshes do not affect each other."""
         raise NotImplementedError
 
     def embed(self, batch: Batch) -> Tensor:

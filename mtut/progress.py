@@ -8,10 +8,10 @@ from typing import Any
 from tqdm import tqdm
 
 
-def progress(items: Iterable | None, doing: str, **options: Any) -> tqdm:
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
+def progress(items: Iterable | None, description: str, **options: Any) -> tqdm:
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, only the first process shows a bar
         options["disable"] = True
-    return tqdm(items, desc=doing, delay=1, leave=False, mininterval=0.5, **options)
+    return tqdm(items, desc=description, delay=1, leave=False, mininterval=0.5, **options)
 
 
 def in_notebook() -> bool:

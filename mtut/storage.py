@@ -19,7 +19,7 @@ def atomic_path(target: Path) -> Iterator[Path]:
         try:
             draft.replace(target)
         except OSError:
-            if not (draft.is_dir() and target.is_dir()):  # else another process made the same folder first
+            if not (draft.is_dir() and target.is_dir()):  # if both are, another process made it first
                 raise
 
 

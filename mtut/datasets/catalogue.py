@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mtut import MtutError, check_choice
-from mtut.datasets.dataset import Dataset, check_seed, split
-from mtut.datasets.download import Archive, unpacked
+from mtut.datasets.dataset import Dataset, Example, check_seed, split
+from mtut.datasets.download import Archive, ensure_unpacked
 from mtut.datasets.folders import read_folder
 from mtut.datasets.listing import read_listing
 from mtut.datasets.toy import toy_folder
@@ -54,7 +54,7 @@ def fetch(name: str) -> Path:
     """Download or generate a named set if it is not here yet, and return its folder."""
     check_choice("data set", name, NAMES)
     entry = CATALOGUE[name]
-    return unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
+    return ensure_unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
 
 
 def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None) -> Dataset:
@@ -75,11 +75,15 @@ def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None) -
     entry = CATALOGUE[name]
     data = read_folder(fetch(name), seed, entry.part_names)
     data = replace(data, name=name, aligned=entry.aligned, fragile=entry.fragile)
-    if name == "cubes":  # each silhouette is engraved ten times, in files such as bat_50.obj to bat_59.obj
-        data = replace(
-            data, train=[replace(e, group=f"{e.label}/{int(e.path.stem.split('_')[-1]) // 10}") for e in data.train]
-        )
+    if name == "cubes":
+        data = replace(data, train=[replace(example, group=_silhouette(example)) for example in data.train])
     if name == "shrec11-10":
         train, test = split(data.train + data.test, 0.5, seed)
         data = replace(data, train=train, test=test, drawn=True)
     return data
+
+
+def _silhouette(cube: Example) -> str:
+    """Each silhouette is engraved on ten cubes, in files such as bat_50.obj to bat_59.obj."""
+    number = int(cube.path.stem.split("_")[-1])
+    return f"{cube.label}/{number // 10}"

@@ -81,14 +81,19 @@ class Dataset:
 
     def folds(self, count: int, seed: int) -> list["Dataset"]:
         """Versions of the set in which each fold in turn is the test split. A test split that was given stays out."""
-        examples = sorted(self.train + self.validation + self.test * self.drawn, key=lambda e: e.path.parts)
+        examples = self.train + self.validation + (self.test if self.drawn else [])
+        examples.sort(key=lambda example: example.path.parts)
         rng = np.random.default_rng(seed)
-        units = [groups[at] for groups in _strata(examples) for at in rng.permutation(len(groups))]
+        units = [groups[i] for groups in _strata(examples) for i in rng.permutation(len(groups))]
         if not 2 <= count <= len(units):
             raise MtutError(f"{self.name}: folds must be from 2 to its {len(units)} distinct meshes or groups")
-        fold = {example: at % count for at, unit in enumerate(units) for example in unit}  # dealt like cards
-        sides = (([e for e in examples if fold[e] != k], [e for e in examples if fold[e] == k]) for k in range(count))
-        return [replace(self, train=train, test=test, validation=[], drawn=True) for train, test in sides]
+        fold_of = {example: i % count for i, unit in enumerate(units) for example in unit}
+        versions = []
+        for fold in range(count):
+            train = [example for example in examples if fold_of[example] != fold]
+            test = [example for example in examples if fold_of[example] == fold]
+            versions.append(replace(self, train=train, test=test, validation=[], drawn=True))
+        return versions
 
 
 def check_seed(seed: int) -> None:
@@ -96,10 +101,11 @@ def check_seed(seed: int) -> None:
         raise MtutError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
 
 
-def assembled(name: str, found: dict[str | None, list[Example]], classes: list[str], seed: int) -> Dataset:
+def from_splits(name: str, found: dict[str | None, list[Example]], classes: list[str], seed: int) -> Dataset:
     """A set from the examples of each split, or of None. With no test meshes, the seed holds some out."""
     train, test = found.get(None) or found.get("train", []), found.get("test", [])
-    if drawn := not test:
+    drawn = not test
+    if drawn:
         train, test = split(train, TEST_SHARE, seed)
     return Dataset(name, classes, train, test, found.get("validation", []), drawn=drawn)
 
@@ -110,10 +116,10 @@ def split(examples: list[Example], share: float, seed: int) -> tuple[list[Exampl
     held: set[Example] = set()
     for groups in _strata(examples):
         wanted = min(max(1, round(share * len(groups))), len(groups) - 1)
-        for at in rng.permutation(len(groups)):
-            taken = Counter(example.label for example in groups[at])
+        for i in rng.permutation(len(groups)):
+            taken = Counter(example.label for example in groups[i])
             if wanted and all(left[label] > count for label, count in taken.items()):
-                held.update(groups[at])
+                held.update(groups[i])
                 left, wanted = left - taken, wanted - 1
     return [e for e in examples if e not in held], [e for e in examples if e in held]
 
@@ -121,23 +127,24 @@ def split(examples: list[Example], share: float, seed: int) -> tuple[list[Exampl
 def _strata(examples: list[Example]) -> list[list[list[Example]]]:
     """For each class, its sets of meshes that must stay together. Groups that span classes count as one more class."""
     together: dict[int, list[Example]] = defaultdict(list)
-    for example, kin in zip(examples, _kin(examples), strict=True):
-        together[kin].append(example)
+    for example, number in zip(examples, _cluster_numbers(examples), strict=True):
+        together[number].append(example)
     by_class = defaultdict(list)
     for group in together.values():
-        by_class["" if len({e.label for e in group if e.group}) > 1 else group[0].label].append(group)
+        spans_classes = len({example.label for example in group if example.group}) > 1
+        by_class["" if spans_classes else group[0].label].append(group)
     return [groups for _, groups in sorted(by_class.items())]
 
 
-def _kin(examples: list[Example]) -> list[int]:
+def _cluster_numbers(examples: list[Example]) -> list[int]:
     """A number for each mesh, shared by its group and its copies in other formats, units, poses or numberings."""
-    marks = []
+    invariants = []
     for mesh in (normalise(example.mesh) for example in progress(examples, "reading meshes")):
         spread = np.linalg.norm(mesh.centres, axis=1)
         sizes = [mesh.areas @ mesh.areas, mesh.areas @ spread, mesh.areas @ spread**4]
-        marks.append([len(mesh.vertices), len(mesh.faces), *np.log(np.add(sizes, 1e-12))])
-    distinct, which = np.unique(np.reshape(marks, (-1, 5)), axis=0, return_inverse=True)
+        invariants.append([len(mesh.vertices), len(mesh.faces), *np.log(np.add(sizes, 1e-12))])
+    distinct, which = np.unique(np.reshape(invariants, (-1, 5)), axis=0, return_inverse=True)
     alike = KDTree(distinct).query_pairs(1e-4, p=np.inf, output_type="ndarray")
     first: dict[str, int] = {}
-    grouped = [(first.setdefault(e.group, at), at) for e, at in zip(examples, which, strict=True) if e.group]
+    grouped = [(first.setdefault(e.group, i), i) for e, i in zip(examples, which, strict=True) if e.group]
     return connected(len(distinct), *np.array([*alike, *grouped], int).reshape(-1, 2).T)[which].tolist()

@@ -34,7 +34,7 @@ class Archive:
         return config.data_folder() / self.name
 
 
-def unpacked(archive: Archive) -> Path:
+def ensure_unpacked(archive: Archive) -> Path:
     """The archive's folder, downloading it first if need be."""
     if archive.folder.exists():
         if (found := len(mesh_files(archive.folder))) != archive.meshes:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mtut import MtutError
-from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
+from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.parts import benchmark_label_file, label_file, parts_examples, with_parts
 from mtut.mesh import SUFFIXES
 
@@ -43,16 +43,18 @@ def read_folder(
     if None in found and len(found) > 1:
         raise MtutError(f"{found[None][0].path}: other meshes are in train/ or test/ folders, but not this one")
     classes = sorted({example.label for examples in found.values() for example in examples})
-    return with_parts(assembled(folder.resolve().name, found, classes, seed), parts)
+    return with_parts(from_splits(folder.resolve().name, found, classes, seed), parts)
 
 
 def _refuse_strays(folder: Path, places: dict[Path, list[str]]) -> None:
-    """One more folder beside train/ and test/ would turn those two into classes."""
-    both = {"train", "test"} <= {SPLITS.get(parents[0].lower()) for parents in places.values() if parents}
+    """Raise an error for a folder of meshes beside train/ and test/, which would turn those two into classes."""
+    top_folders = [parents[0] for parents in places.values() if parents]
+    has_train_and_test = {"train", "test"} <= {SPLITS.get(name.lower()) for name in top_folders}
     for path, parents in places.items():
-        splits = [name.lower() in SPLITS for name in parents]
-        if splits[:1] == [True] and not any(splits[1:]) and (splits[1:] or label_file(path) or both):
-            stray = next(tops[0] for tops in places.values() if tops and tops[0].lower() not in SPLITS)
+        if not parents or parents[0].lower() not in SPLITS or any(name.lower() in SPLITS for name in parents[1:]):
+            continue
+        if len(parents) > 1 or label_file(path) or has_train_and_test:  # so the top folder is a split, not a class
+            stray = next(name for name in top_folders if name.lower() not in SPLITS)
             raise MtutError(f"{folder / stray}: beside {parents[0]}/, only train, test and val may hold meshes")
 
 

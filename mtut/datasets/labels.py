@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mtut import MtutError
-from mtut.datasets.sheets import text_of
+from mtut.datasets.sheets import read_text
 from mtut.mesh import Mesh, read
 from mtut.mesh.io.files import MAX_FACES
 from mtut.mesh.io.formats import obj_tags
@@ -37,10 +37,8 @@ class Labels:
 
     def on_faces(self, mesh: Mesh, numbers: Sequence[int]) -> np.ndarray:
         """(file faces,) the number of each face's label, given one for each name. Unlisted faces get -1."""
-        values, counts = (
-            np.array(numbers, int)[self.codes],
-            {"faces": len(mesh.stand_in), "vertices": len(mesh.vertices)},
-        )
+        values = np.array(numbers, int)[self.codes]
+        counts = {"faces": len(mesh.stand_in), "vertices": len(mesh.vertices)}
         if self.listed is not None:
             if len(outside := self.listed[(self.listed < 0) | (self.listed >= counts["faces"])]):
                 raise MtutError(f"it labels face {outside[0] + 1}, but the mesh's faces are 1 to {counts['faces']}")
@@ -52,7 +50,7 @@ class Labels:
             raise MtutError(
                 "{} labels, but the mesh has {faces} faces and {vertices} vertices".format(len(values), **counts)
             )
-        if fits[1:]:
+        if len(fits) > 1:
             raise MtutError(
                 "the mesh has as many faces as vertices: call this file NAME.faces.txt or NAME.vertices.txt"
             )
@@ -68,40 +66,47 @@ def read_labels(file: Path, source: str) -> Labels:
     content = file.read_bytes()
     if source == "colours":
         return _from_colours(file, content)
-    each = [_coded(obj_tags(content, word), "faces") for word in (["g", "o"] if source == "groups" else ["usemtl"])]
+    each = [_encode(obj_tags(content, word), "faces") for word in (["g", "o"] if source == "groups" else ["usemtl"])]
     return next((labels for labels in each if any(labels.parts({}))), each[0])
 
 
-def lines_of(file: Path) -> list[str]:
+def read_lines(file: Path) -> list[str]:
     """Without blank lines and comments."""
-    return [line for line in map(str.strip, text_of(file).splitlines()) if line and not line.startswith("# ")]
+    return [line for line in map(str.strip, read_text(file).splitlines()) if line and not line.startswith("# ")]
 
 
-def _coded(words: Sequence[str], on: str | None) -> Labels:
+def _encode(words: Sequence[str], on: str | None) -> Labels:
     codes: dict[str, int] = {}
     rows = np.array([codes.setdefault(word, len(codes)) for word in words], int)
     return Labels([" ".join(word.split()) for word in codes], rows, on)
 
 
 def _from_text(file: Path) -> Labels:
-    lines = lines_of(file)
+    lines = read_lines(file)
     if file.name.endswith("_labels.txt") and _lists_faces(lines):
         return _from_lists(lines)
     if len(lines) == 1:  # all on one line, maybe as a JSON list
         lines = re.findall(r"[^\s,;\[\]]+", lines[0])
-    elif lines and not NUMBER.match(lines[0]) and lines[0] not in lines[1:] and NUMBER.fullmatch(lines[1]):
-        lines = lines[not UNLABELLED.fullmatch(lines[0]) :]  # a heading above a column of numbers
+    elif _has_heading(lines):
+        lines = lines[1:]
     if not lines:
         raise MtutError("it holds no labels")
     on = next((kind for kind in ("faces", "vertices") if file.stem.endswith(f".{kind}")), None)
-    labels = _coded(lines, on)
+    labels = _encode(lines, on)
     names = [name.strip('"') for name in labels.names]
     if len(names) > MAX_PARTS or all(re.match(r"\d+(\s|[,;])", name) for name in names):
         raise MtutError(f"each line must hold one label and nothing else, and there may be {MAX_PARTS} different ones")
-    return Labels([_whole(name) if NUMBER.fullmatch(name) else name for name in names], labels.codes, on)
+    return Labels([_as_integer(name) if NUMBER.fullmatch(name) else name for name in names], labels.codes, on)
 
 
-def _whole(number: str) -> str:
+def _has_heading(lines: list[str]) -> bool:
+    """Whether the first line is a word that never comes again, above a column of numbers."""
+    if len(lines) < 2 or NUMBER.match(lines[0]) or UNLABELLED.fullmatch(lines[0]):
+        return False
+    return lines[0] not in lines[1:] and bool(NUMBER.fullmatch(lines[1]))
+
+
+def _as_integer(number: str) -> str:
     """NumPy and spreadsheets may write 3 as 3.000e+00."""
     if not float(number).is_integer():
         raise MtutError(f"{number} is no label: use whole numbers or names")
@@ -126,7 +131,8 @@ def _from_lists(lines: list[str]) -> Labels:
     codes, faces = [], []
     for line in lines:
         if _is_list(line):
-            faces += (numbers := [min(int(word), 2**62) - 1 for word in line.split()])
+            numbers = [min(int(word), 2**62) - 1 for word in line.split()]  # held within int64
+            faces += numbers
             codes += [len(names) - 1] * len(numbers)
         else:
             names.append(line)
@@ -151,4 +157,5 @@ def _majority(values: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> np.
     """Each polygon's commonest value on its corners. In a tie, the earliest corner wins."""
     face, at_corner = np.repeat(np.arange(len(sizes)), sizes), values[corners]
     _, pair, count = np.unique(face * (MAX_PARTS + 1) + at_corner, return_inverse=True, return_counts=True)
-    return at_corner[np.lexsort([-count[pair], face])[np.cumsum(sizes) - sizes]]
+    commonest_first = np.lexsort([-count[pair], face])  # within each polygon
+    return at_corner[commonest_first[np.cumsum(sizes) - sizes]]

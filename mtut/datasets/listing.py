@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mtut import MtutError, prefix_errors
-from mtut.datasets.dataset import SPLITS, Dataset, Example, assembled
+from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
 from mtut.datasets.sheets import read_sheet
 
@@ -30,7 +30,7 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Datas
             raise MtutError("there are no rows below the header")
         in_files = any(row.get("label", "").lower().endswith((*ENDINGS, ".eseg")) for row in rows.values())
         for line, row in rows.items():
-            _tidy(row, line, sheet.parent, ["file", "label"] if in_files else ["file"])
+            _normalise_row(row, line, sheet.parent, ["file", "label"] if in_files else ["file"])
         _refuse_clashes(rows)
     listed = sorted({row["file"]: row for row in rows.values()}.values(), key=lambda row: Path(row["file"]).parts)
     paths, parts = [Path(row["file"]) for row in listed], None
@@ -46,10 +46,10 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Datas
         example = replace(example, subclass=row.get("subclass") or None, group=row.get("group", "").casefold() or None)
         found[row.get("split") or None].append(example)
     classes = sorted({example.label for examples in found.values() for example in examples})
-    return with_parts(assembled(sheet.stem, found, classes, seed), parts)
+    return with_parts(from_splits(sheet.stem, found, classes, seed), parts)
 
 
-def _tidy(row: dict[str, str], line: int, folder: Path, paths: list[str]) -> None:
+def _normalise_row(row: dict[str, str], line: int, folder: Path, paths: list[str]) -> None:
     """Check one row, and spell each of its cells in one way. The columns in `paths` name files."""
     for column in ("file", "label"):
         if row.get(column) == "":
@@ -68,7 +68,7 @@ def _tidy(row: dict[str, str], line: int, folder: Path, paths: list[str]) -> Non
 
 
 def _refuse_clashes(rows: Rows) -> None:
-    """Rows that are alike in one way must be alike in another."""
+    """Each rule is a key, a value that all rows with one key must share, and what to say if they do not."""
     rules = [
         (lambda row: row["file"], lambda row: row, "list one file differently"),
         (lambda row: row.get("label", "").casefold(), lambda row: row.get("label"), "spell one label differently"),
@@ -78,5 +78,7 @@ def _refuse_clashes(rows: Rows) -> None:
     for key_of, value_of, fault in rules:
         first: dict[str, int] = {}
         for line, row in rows.items():
-            if (key := key_of(row)) and value_of(rows[first.setdefault(key, line)]) != value_of(row):
-                raise MtutError(f"lines {first[key]} and {line} {fault}")
+            key = key_of(row)
+            earlier = first.setdefault(key, line)
+            if key and value_of(rows[earlier]) != value_of(row):
+                raise MtutError(f"lines {earlier} and {line} {fault}")

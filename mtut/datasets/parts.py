@@ -10,7 +10,7 @@ import numpy as np
 
 from mtut import MtutError, check_choice, prefix_errors
 from mtut.datasets.dataset import Dataset, Example
-from mtut.datasets.labels import MAX_PARTS, SOURCES, lines_of, read_labels
+from mtut.datasets.labels import MAX_PARTS, SOURCES, read_labels, read_lines
 from mtut.datasets.sheets import read_sheet
 from mtut.mesh import Mesh, read
 from mtut.mesh.io.files import MAX_FACES
@@ -87,7 +87,8 @@ def parts_examples(
     """
     check_choice("labels", source or "files", SOURCES)
     found: Sequence[Path | None] = files or [label_file(mesh) for mesh in meshes]
-    if not (source := source or ("files" if any(found) else _embedded(meshes))):
+    source = source or ("files" if any(found) else _source_in_meshes(meshes))
+    if not source:
         return None
     if source == "files" and not all(found):
         raise MtutError(f"{meshes[found.index(None)]}: there is no label file for this mesh")
@@ -98,7 +99,7 @@ def parts_examples(
             raise MtutError(f"{file}: it would label both {owner[file]} and {mesh}; rename one")
     if len({file.suffix == ".eseg" for file in files}) > 1:
         raise MtutError(f"{folder}: some meshes have .eseg labels and some not; keep one kind")
-    renamed = _renamed(folder / RENAMING) if renaming else {}
+    renamed = _read_renaming(folder / RENAMING) if renaming else {}
     counts: Counter[str] = Counter()
     for file in progress(files, "reading labels"):
         with prefix_errors(file):
@@ -123,7 +124,7 @@ def with_parts(data: Dataset, parts: list[PartsExample] | None) -> Dataset:
     return replace(data, classes=list(parts[0].classes), segment=True, labels=parts[0].source) if parts else data
 
 
-def _embedded(meshes: list[Path]) -> str | None:
+def _source_in_meshes(meshes: list[Path]) -> str | None:
     """What in the mesh files themselves divides them into parts."""
     dividing = set()
     for mesh in progress(meshes[:20], "looking for labels"):
@@ -139,13 +140,13 @@ def _embedded(meshes: list[Path]) -> str | None:
     return next(iter(dividing), None)
 
 
-def _renamed(sheet: Path) -> dict[str, str]:
+def _read_renaming(sheet: Path) -> dict[str, str]:
     rows = read_sheet(sheet, {"label": (), "part": ("name",)}, 2).values() if sheet.exists() else ()
     return {row["label"].casefold(): row["part"] for row in rows}
 
 
 def _edge_words(file: Path) -> list[str]:
-    words = lines_of(file)
+    words = read_lines(file)
     if not words or not all(word.isdecimal() and 0 < int(word) <= MAX_PARTS for word in words):
         raise MtutError(f"every line must be one part number, from 1 to {MAX_PARTS}")
     return words
@@ -157,8 +158,9 @@ def _edge_labels(example: PartsExample, mesh: Mesh) -> Truth:
     line_of_edge = np.unique(mesh.face_edges, return_index=True)[1].argsort().argsort()
 
     def on_edges(file: Path) -> np.ndarray:
+        lines = read_lines(file)
         try:
-            rows = np.loadtxt(lines := lines_of(file)).reshape(len(lines), -1)
+            rows = np.loadtxt(lines).reshape(len(lines), -1)
         except ValueError as error:
             raise MtutError(f"not a label file ({error})") from error
         if len(rows) != len(mesh.edges):

@@ -13,13 +13,16 @@ MAX_BYTES, TITLE_ROWS, DELIMITERS = 100_000_000, 50, ",;\t"
 Columns = dict[str, tuple[str, ...]]  # each column's name, and its other names
 
 
-def text_of(file: Path) -> str:
+def read_text(file: Path) -> str:
+    """A text file in UTF-8, UTF-16 or a Western code page."""
+    import ftfy  # slow to import
+
     if file.stat().st_size > MAX_BYTES:
         raise MtutError(f"it is over the limit of {MAX_BYTES / 1e6:.0f} MB")
-    from bs4.dammit import UnicodeDammit  # slow to import
-
-    # It obeys a byte order mark, and otherwise takes the first of these that fits.
-    return UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    try:
+        return ftfy.guess_bytes(file.read_bytes())[0].removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise MtutError(f"its text is cut off or damaged ({error.reason})") from error
 
 
 def read_sheet(file: Path, columns: Columns, needed: int) -> dict[int, dict[str, str]]:
@@ -29,19 +32,24 @@ def read_sheet(file: Path, columns: Columns, needed: int) -> dict[int, dict[str,
     with prefix_errors(file):
         if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise MtutError("this is neither a folder nor a CSV; save a spreadsheet as CSV")
-        text = text_of(file)
-        readings = [list(islice(_lines(text, delimiter), TITLE_ROWS)) for delimiter in DELIMITERS]
-        headers = [
-            (delimiter, line, header)
-            for delimiter, reading in zip(DELIMITERS, readings, strict=True)
-            for line, cells in reading
-            if set(header := _header(cells, columns)) >= set(list(columns)[:needed])
-        ]
-        if not headers:
-            raise MtutError(f"there is no header row; it must name the columns {' and '.join(list(columns)[:2])}")
-        delimiter, start, header = max(headers, key=lambda found: (sum(map(bool, found[2])), -found[1], len(found[2])))
+        text = read_text(file)
+        delimiter, start, header = _find_header(text, columns, needed)
         rows = {line: _row(cells, header, line) for line, cells in _lines(text, delimiter) if line > start}
         return {line: row for line, row in rows.items() if any(row.values())}
+
+
+def _find_header(text: str, columns: Columns, needed: int) -> tuple[str, int, list[str]]:
+    """The delimiter, the line and the columns of the best header. Of equally good ones, the first is best."""
+    candidates = []
+    for delimiter in DELIMITERS:
+        for line, cells in islice(_lines(text, delimiter), TITLE_ROWS):
+            header = _header(cells, columns)
+            if set(header) >= set(list(columns)[:needed]):
+                merit = len(set(header) - {""}), -line, len(header)
+                candidates.append((merit, (delimiter, line, header)))
+    if not candidates:
+        raise MtutError(f"there is no header row; it must name the columns {' and '.join(list(columns)[:2])}")
+    return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -54,7 +62,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _header(cells: list[str], columns: Columns) -> list[str]:
-    """Each cell's column, or "". A column's own name goes before its other names."""
+    """Each cell's column, or "". A column's own name is preferred to its other names."""
     words, header = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells], [""] * len(cells)
     for name, others in columns.items():
         if word := next((word for word in (name, *others) if word in words), None):

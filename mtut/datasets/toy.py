@@ -13,6 +13,7 @@ from mtut.progress import progress
 from mtut.storage import atomic_path
 
 TRAIN, TEST, FACES = 12, 4, 500  # meshes of each class, and faces of each mesh
+START, START_RADIUS, END, END_RADIUS = slice(0, 3), slice(3, 4), slice(4, 7), slice(7, 8)  # the columns of a bone
 
 
 class Limb(NamedTuple):
@@ -91,17 +92,17 @@ def toy_folder(name: str) -> Path:
                 turn = random_rotation(np.random.default_rng([seed, *kind.encode()]))
                 write_obj(path, mesh if parts else mesh.moved(mesh.vertices @ turn))
                 if parts:
-                    lists = [
-                        [part, " ".join(map(str, np.flatnonzero(labels == part) + 1))] for part in np.unique(labels)
-                    ]
-                    path.with_name(f"{path.stem}_labels.txt").write_text("\n".join(sum(lists, [])))
+                    lines = []
+                    for part in np.unique(labels):
+                        lines += [part, " ".join(map(str, np.flatnonzero(labels == part) + 1))]
+                    path.with_name(f"{path.stem}_labels.txt").write_text("\n".join(lines))
     return folder
 
 
 def creature(kind: str, seed: int = 0, faces: int = FACES) -> tuple[Mesh, np.ndarray]:
     """One of `PLANS` in a seeded pose and build (closed, of unit area, with y up), and each face's part name."""
     bones = _skeleton(PLANS[kind], np.random.default_rng([*kind.encode(), seed]))
-    step, ends = 0.055, np.concatenate([bones[:, :3], bones[:, 4:7]])
+    step, ends = 0.055, np.concatenate([bones[:, START], bones[:, END]])
     axes = [np.arange(low - 0.45, high + 0.45, step) for low, high in zip(ends.min(0), ends.max(0), strict=True)]
     grid = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1]).reshape(3, -1).T  # x runs fastest
     # A soft minimum of the distances to the bones rounds off the joints.
@@ -123,15 +124,18 @@ def _skeleton(plan: list[Limb], rng: np.random.Generator) -> np.ndarray:
         for bone in range(limb.bones):
             heading = heading + rng.normal(0, limb.bend, 3)
             heading /= np.linalg.norm(heading)
-            bones.append([*joint, radii[bone], *(joint := joint + length * heading), radii[bone + 1]])
+            end = joint + length * heading
+            bones.append([*joint, radii[bone], *end, radii[bone + 1]])
+            joint = end
     return np.array(bones)
 
 
 def _distances(points: np.ndarray, bones: np.ndarray) -> np.ndarray:
     """(bones, N) how far `points` (N, 3) are outside each tapered bone."""
-    start, axis = bones[:, :3], bones[:, 4:7] - bones[:, :3]
+    start, axis = bones[:, START], bones[:, END] - bones[:, START]
     length2 = (axis**2).sum(axis=1, keepdims=True)
     along = axis @ points.T - (axis * start).sum(axis=1, keepdims=True)
     away2 = (points**2).sum(axis=1) - 2 * start @ points.T + (start**2).sum(axis=1, keepdims=True)
     t = (along / length2).clip(0, 1)
-    return np.sqrt(np.abs(away2 - 2 * t * along + t * t * length2)) - (bones[:, 3:4] * (1 - t) + bones[:, 7:] * t)
+    radius = bones[:, START_RADIUS] * (1 - t) + bones[:, END_RADIUS] * t
+    return np.sqrt(np.abs(away2 - 2 * t * along + t * t * length2)) - radius

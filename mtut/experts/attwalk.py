@@ -67,10 +67,16 @@ class AttWalk(MeshWalker):
         return self.mesh_head(self.embed(batch))
 
     def loss(self, logits: Tensor, batch: Batch, smoothing: float) -> Tensor:
-        singly = super().loss(self.head(batch.each_walk).log_softmax(dim=2).mean(dim=1), batch, smoothing)
-        total = singly + nn.functional.cross_entropy(logits, batch.y, label_smoothing=smoothing)
+        per_walk = super().loss(self.head(batch.each_walk).log_softmax(dim=2).mean(dim=1), batch, smoothing)
+        total = per_walk + nn.functional.cross_entropy(logits, batch.y, label_smoothing=smoothing)
         if self.centres is not None:
-            distance, own = torch.cdist(batch.descriptor, self.centres), batch.y[:, None]
-            nearest_other = distance.scatter(1, own, torch.inf).amin(dim=1)
-            total = total + self.triplet * (MARGIN + distance.gather(1, own)[:, 0] - nearest_other).relu().mean()
+            total = total + self.triplet * triplet_centre_loss(batch.descriptor, self.centres, batch.y)
         return total
+
+
+def triplet_centre_loss(descriptors: Tensor, centres: Tensor, y: Tensor) -> Tensor:
+    """Zero once each of the `descriptors` (B, d) is nearer, by `MARGIN`, to its class's centre than to any other."""
+    distance = torch.cdist(descriptors, centres)  # (B, C)
+    own = distance.gather(1, y[:, None])[:, 0]
+    nearest_other = distance.scatter(1, y[:, None], torch.inf).amin(dim=1)
+    return (MARGIN + own - nearest_other).relu().mean()

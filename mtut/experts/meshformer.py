@@ -18,8 +18,8 @@ from torch_geometric.utils import softmax
 from mtut import MtutError
 from mtut.layers.sparse import average, average_of_three, dots, mix
 from mtut.mesh import Mesh
-from mtut.mesh.descriptors import context_channels, context_features
-from mtut.mesh.features import cell_features
+from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION, context_channels, context_features
+from mtut.mesh.features import dihedral_angles
 from mtut.mesh.geodesics import farthest_points, outermost_vertex, voronoi
 from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Standardise, Task, mlp, to_tensors
@@ -32,11 +32,12 @@ Links = dict[tuple[int, int], tuple[Tensor, Tensor]]  # for each relation, its t
 
 def clusters_of(mesh: Mesh, count: int) -> np.ndarray:
     """(V,) each vertex's cluster. Borders tend to fall in creases, where parts meet."""
-    fold = np.maximum(-cell_features(mesh)[1][:, 0], 0)
+    fold = np.maximum(-dihedral_angles(mesh), 0)
     crease = np.zeros(len(mesh.vertices))
     np.maximum.at(crease, mesh.edges.ravel(), np.repeat(fold, 2))
     length = mesh.edge_lengths + 1e-9
-    graph = csr_array((length * (1 + CONCAVE * crease[mesh.edges].mean(axis=1)), mesh.edges.T), shape=crease.shape * 2)
+    cost = length * (1 + CONCAVE * crease[mesh.edges].mean(axis=1))
+    graph = csr_array((cost, mesh.edges.T), shape=(len(crease), len(crease)))
     graph = graph + graph.T
     _, rho = farthest_points(lambda seed: dijkstra(graph, indices=seed), outermost_vertex(mesh), count)
     return np.unique(voronoi(rho), return_inverse=True)[1]
@@ -69,7 +70,7 @@ class SameType(nn.Module):
 
 
 class Relation(nn.Module):
-    """Attention along one relation, with its own A_r, M_r and mu_r. A lone source needs no score."""
+    """Attention along one relation, with its own A_r, M_r and mu_r. A `lone` source needs no score."""
 
     def __init__(self, width: int, heads: int, lone: bool) -> None:
         super().__init__()
@@ -103,10 +104,10 @@ class Block(nn.Module):
     def forward(self, x: list[Tensor], links: Links, sizes: list[list[int]]) -> list[Tensor]:
         x = [*(self.same[t](x[t], *links[t, t], sizes[t]) for t in (VERTEX, CLUSTER)), x[WHOLE]]
         q, k, v = zip(*(self.qkv[t](x[t]).chunk(3, dim=1) for t in TYPES), strict=True)
-        heard: list[Any] = [0, 0, 0]
+        messages: list[Any] = [0, 0, 0]
         for (t, s), relation in zip(RELATIONS, self.relations, strict=True):
-            heard[t] = heard[t] + relation(q[t], k[s], v[s], *links[t, s])
-        return [self.norms[t](x[t].lerp(self.out[t](heard[t]), self.gates[t].sigmoid())) for t in TYPES]
+            messages[t] = messages[t] + relation(q[t], k[s], v[s], *links[t, s])
+        return [self.norms[t](x[t].lerp(self.out[t](messages[t]), self.gates[t].sigmoid())) for t in TYPES]
 
 
 class MeshFormer(Model):
@@ -157,7 +158,7 @@ class MeshFormer(Model):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and not self.task.aligned:
             turn = torch.from_numpy(perturbed_pose(rng)).float()
-            data.x = torch.cat([data.x[:, :3] @ turn, data.x[:, 3:6] @ turn, data.x[:, 6:]], dim=1)
+            data.x = torch.cat([data.x[:, POSITION] @ turn, data.x[:, NORMAL] @ turn, data.x[:, DESCRIPTORS]], dim=1)
         return data
 
     def calibrate(self, batch: Batch) -> None:
@@ -170,6 +171,7 @@ class MeshFormer(Model):
         mesh = torch.empty_like(clusters).scatter_(0, batch.cluster, batch.batch)
         links = {(CLUSTER, VERTEX): (batch.cluster, vertices), (WHOLE, VERTEX): (batch.batch, vertices)}
         links |= {(WHOLE, CLUSTER): (mesh, clusters)}
+        # The same links lead downwards too.
         links |= {types[::-1]: nodes[::-1] for types, nodes in links.items()}
         links |= {(VERTEX, VERTEX): batch.edge_index.unbind(), (CLUSTER, CLUSTER): batch.cluster_index.unbind()}
 
@@ -178,10 +180,12 @@ class MeshFormer(Model):
         for block in self.blocks:
             h = block(h, links, sizes)
         above = h[CLUSTER].index_select(0, batch.cluster), h[WHOLE].index_select(0, batch.batch)
-        return self.head[1:](average_of_three(self.head[0](torch.cat([h[VERTEX], *above], dim=1)), batch.face.T))
+        on_vertices = self.head[0](torch.cat([h[VERTEX], *above], dim=1))  # a linear layer commutes with the mean
+        return self.head[1:](average_of_three(on_vertices, batch.face.T))
 
     def loss(self, logits: Tensor, batch: Batch, smoothing: float) -> Tensor:
         if not self.focus:
             return super().loss(logits, batch, smoothing)
         log_p = logits.log_softmax(dim=1).gather(1, batch.y[:, None])[:, 0]
-        return -(self.rarity[batch.y] * (1 - log_p.exp()) ** self.focus * log_p) @ batch.weight / batch.num_graphs
+        focal = -(self.rarity[batch.y] * (1 - log_p.exp()) ** self.focus * log_p)
+        return focal @ batch.weight / batch.num_graphs

@@ -1,4 +1,4 @@
-"""MeshNet (Feng et al. 2019): each face has a spatial feature, where it is, and a structural one, what it is like."""
+"""MeshNet (Feng et al. 2019): each face has a spatial feature for its position, and a structural one for its shape."""
 
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Task, to_tensors
 
 SIGMA, KERNEL_VECTORS = 0.2, 4
+CORNERS, NORMAL = slice(0, 3), 3  # the rows of a face's `vectors`
 
 
 def layers(*widths: int) -> nn.Sequential:
@@ -25,7 +26,7 @@ def layers(*widths: int) -> nn.Sequential:
 
 
 class KernelCorrelation(nn.Module):
-    """How like each of a set of learned fans of unit vectors the normals around a face are."""
+    """Compares the normals around a face with learned kernels, each a set of unit vectors."""
 
     def __init__(self, kernels: int) -> None:
         super().__init__()
@@ -110,7 +111,7 @@ class MeshNet(Model):
 
     def embed(self, batch: Batch) -> Tensor:
         """(B, 4 width) the head's last hidden layer."""
-        corners, normal, neighbours = batch.vectors[:, :3], batch.vectors[:, 3], batch.neighbour_index.T
+        corners, normal, neighbours = batch.vectors[:, CORNERS], batch.vectors[:, NORMAL], batch.neighbour_index.T
         pairs = self.corner_pairs(torch.cat([corners, corners.roll(-1, 1)], dim=2).transpose(0, 1).flatten(0, 1))
         corner = self.corners(pairs.unflatten(0, (3, -1)).mean(dim=0))
         kernel = self.kernel_norm(self.kernels(normal, neighbours)).relu()

@@ -33,7 +33,7 @@ class MeshWalker(Model):
         dense: The widths of the dense layers.
         recurrent: The widths of the GRUs.
         length: Steps in a walk.
-        walks: Walks on a mesh at each visit in training.
+        walks: Walks on a mesh each time it is used in training.
         test_walks: Walks on a mesh to predict.
         features: See `StepFeatures`. "invariant" also drops the normalisation along the walk, which would erase means.
         readout: To classify, "last" reads a walk's last state, and "mean" the mean of its states.
@@ -108,12 +108,13 @@ class MeshWalker(Model):
         votes = self.head(self.states(batch)[-half:].flatten(0, 1)).log_softmax(dim=1)
         votes = torch.cat([votes if self.training else votes.exp(), torch.ones_like(votes[:, :1])], dim=1)
         at_vertex = average(votes, batch.walk_index[-half:].flatten(), count)  # the last column: was it visited?
-        if not self.training:  # add half the neighbours' mean, and a trace of the mesh's for where no walk came
+        if not self.training:  # smooth over neighbours, and fall back on the mesh's mean where no walk came
             whole = average(at_vertex, batch.batch, batch.num_graphs)[batch.batch]
             at_vertex = at_vertex + average(at_vertex, batch.edge_index[0], count, batch.edge_index[1]) / 2
             at_vertex = at_vertex + 1e-4 * whole
         on_face = average_of_three(at_vertex, batch.face.T)
-        mean = on_face[:, :-1] / on_face[:, -1:].clamp_min(1e-9)
+        face_votes, visited = on_face.split([self.task.classes, 1], dim=1)
+        mean = face_votes / visited.clamp_min(1e-9)
         return mean if self.training else mean.clamp_min(1e-30).log()
 
     def loss(self, logits: Tensor, batch: Batch, smoothing: float) -> Tensor:

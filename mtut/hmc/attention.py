@@ -31,7 +31,7 @@ class CrossRankAttention(nn.Module):
     def up(self, h_low: Tensor, h_high: Tensor, pairs: Tensor) -> Tensor:
         """(high cells, out) messages from the lower rank. `pairs` (2, P) lists (low, high)."""
         (u_low, u_high), (low, high) = self._score_vectors(), pairs
-        if len(h_low) < len(h_high) and h_low.shape[1] >= self.weight_low.shape[1]:  # fewer rows to map first
+        if len(h_low) < len(h_high) and h_low.shape[1] >= self.weight_low.shape[1]:  # cheaper to apply W first
             return attend(h_high, h_low @ self.weight_low, u_high, self.a.view(2, -1)[1], high, low)
         return attend(h_high, h_low, u_high, u_low, high, low) @ self.weight_low
 

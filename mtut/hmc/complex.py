@@ -21,7 +21,7 @@ MAX_FACES_ON_EDGE = 64  # k faces on one edge make k (k - 1) pairs
 
 @dataclass(frozen=True)
 class Complex:
-    """A mesh's vertices, edges and faces as cells, in the mesh's order, with who neighbours whom.
+    """A mesh's vertices, edges and faces as cells, in the mesh's order, with their neighbourhoods.
 
     `pairs[name]` is (2, P): the row and the column of each 1 in that neighbourhood's matrix. Those of
     "incidence_2" go face by face, three to a face; the others are in no set order.
@@ -56,7 +56,7 @@ def lift(mesh: Mesh) -> Complex:
 
 
 def _faces_sharing_an_edge(mesh: Mesh) -> np.ndarray:
-    """(2, P) each such pair once. Sorted by edge, the sides on one edge stand 1, 2, ... places apart."""
+    """(2, P) each such pair once. Once the sides are sorted by edge, those on one edge are 1, 2, ... places apart."""
     if (most := mesh.edge_degrees.max()) > MAX_FACES_ON_EDGE:
         raise MtutError(f"{most} faces share one edge, which is over HMC's limit of {MAX_FACES_ON_EDGE}")
     side = np.argsort(mesh.face_edges.ravel())

@@ -48,8 +48,8 @@ def from_toponetx(cc: Any) -> tuple[Mesh, Features | None]:
     ordered = [vertices[frozenset([name])] for name in names]
     if any("position" not in attributes for attributes in ordered):
         raise MtutError('every vertex of the complex needs a "position" attribute')
-    number = {name: at for at, name in enumerate(names)}
-    corners = [[number[name] for name in held.get("corners", cell)] for cell, held in faces.items()]
+    number = {name: index for index, name in enumerate(names)}
+    corners = [[number[name] for name in attributes.get("corners", cell)] for cell, attributes in faces.items()]
     mesh = Mesh([attributes["position"] for attributes in ordered], corners)
     if any("corners" not in attributes for attributes in faces.values()):
         mesh = orient(mesh)

@@ -1,4 +1,4 @@
-"""HMC, whole: cell features, a stack of layers, and a readout from all three ranks."""
+"""The HMC network: cell features, a stack of layers, and a readout from all three ranks."""
 
 from typing import Any, cast
 
@@ -11,8 +11,8 @@ from mtut import MtutError
 from mtut.hmc.complex import NEIGHBOURHOODS, lift
 from mtut.hmc.layer import Cells, HMCLayer
 from mtut.mesh import Mesh, normalise, random_rotation
-from mtut.mesh.features import CHANNELS, cell_features, log_scaled
-from mtut.model import Model, Standardise, Task
+from mtut.mesh.features import AREA, CHANNELS, FACE_ANGLES, FACE_NORMAL, VERTEX_POSITION, cell_features, log_scaled
+from mtut.model import Model, Standardise, Task, to_tensor
 
 MAX_FACES = 500_000
 
@@ -79,12 +79,13 @@ class HMC(Model):
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """In training, turn an unaligned mesh at random, and stretch it if asked."""
-        if self.training and not self.task.aligned:  # only positions and normals feel a rotation
+        if self.training and not self.task.aligned:  # a rotation changes only positions and normals
             turn = torch.from_numpy(random_rotation(rng)).float()
-            data.x_0 = (data.x_0.reshape(-1, 3) @ turn).view(-1, 6)
-            data.x_2 = torch.cat([data.x_2[:, :1], data.x_2[:, 1:4] @ turn, data.x_2[:, 4:]], dim=1)
+            data.x_0 = (data.x_0.reshape(-1, 3) @ turn).view_as(data.x_0)  # each row is two vectors
+            area, normal, angles = data.x_2[:, AREA], data.x_2[:, FACE_NORMAL], data.x_2[:, FACE_ANGLES]
+            data.x_2 = torch.column_stack([area, normal @ turn, angles])
         if self.training and self.stretch:
-            vertices = data.x_0[:, :3].numpy() * rng.normal(1, self.stretch, 3).clip(0.5, 1.5)
+            vertices = data.x_0[:, VERTEX_POSITION].numpy() * rng.normal(1, self.stretch, 3).clip(0.5, 1.5)
             data.update(self._features(normalise(Mesh(vertices, data.face.T.numpy()))))
         return data
 
@@ -121,9 +122,13 @@ class HMC(Model):
 
     def _features(self, mesh: Mesh) -> dict[str, Tensor]:
         features = log_scaled(cell_features(mesh)) if self.scaled else cell_features(mesh)
-        return {f"x_{r}": torch.from_numpy(x.astype(np.float32, order="C")) for r, x in enumerate(features)}
+        return {f"x_{r}": to_tensor(x) for r, x in enumerate(features)}
 
 
 def _means(h: Cells, batch: Batch) -> Tensor:
-    by_rank = zip(h, zip(*batch.sizes, strict=True), strict=True)
-    return torch.cat([torch.stack([x.mean(dim=0) for x in rank.split(sizes)]) for rank, sizes in by_rank], dim=1)
+    """(B, 3 * width) for each mesh, the mean features of its vertices, its edges and its faces."""
+    means = []
+    for rank, features in enumerate(h):
+        by_mesh = features.split([sizes[rank] for sizes in batch.sizes])
+        means.append(torch.stack([cells.mean(dim=0) for cells in by_mesh]))
+    return torch.cat(means, dim=1)

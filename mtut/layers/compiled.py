@@ -9,6 +9,6 @@ compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"re
 
 
 def arrays(*tensors: Tensor) -> list[np.ndarray]:
-    """NumPy views. Row numbers go unsigned, which spares the loops a test for negative indices."""
+    """NumPy views. Integers are viewed as unsigned, so that numba does not check them for negative indices."""
     views = [tensor.detach().contiguous().numpy() for tensor in tensors]
     return [view.view(f"u{view.itemsize}") if view.dtype.kind == "i" else view for view in views]

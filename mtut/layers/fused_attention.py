@@ -1,4 +1,4 @@
-"""`attention.attend_plain` and its gradient as compiled loops, for the CPU. Read the plain version first."""
+"""`attend_plain` of `attention.py` and its gradient as compiled loops, for the CPU. Read that first."""
 
 from typing import Any
 

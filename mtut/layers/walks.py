@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data
 from mtut import check_choice
 from mtut.mesh import Mesh, random_rotation
 from mtut.mesh.core import NEXT, PREVIOUS, sum_rows
-from mtut.mesh.features import cell_features
+from mtut.mesh.features import dihedral_angles
 from mtut.mesh.walks import neighbour_lists, random_walks
 from mtut.model import Standardise, to_tensors
 
@@ -29,7 +29,7 @@ def prepare_for_walks(mesh: Mesh) -> WalkData:
     count, (starts, neighbours) = len(mesh.vertices), neighbour_lists(mesh)
     here = np.repeat(np.arange(count), np.diff(starts))
     keys = np.minimum(here, neighbours) * count + np.maximum(here, neighbours)
-    dihedral = cell_features(mesh)[1][(mesh.edges @ [count, 1]).searchsorted(keys), 0]
+    dihedral = dihedral_angles(mesh)[(mesh.edges @ [count, 1]).searchsorted(keys)]
     length = np.linalg.norm(mesh.vertices[here] - mesh.vertices[neighbours], axis=1)
     bend = np.bincount(here, dihedral * length, count) / np.bincount(here, length, count).clip(1e-30)
 
@@ -66,11 +66,13 @@ class StepFeatures(nn.Module):
         super().__init__()
         check_choice("features", kind, KINDS)
         self.kind, self.aligned = kind, aligned
-        self.channels = 15 + 6 * aligned if kind == "invariant" else 3
+        self.channels = 3
+        if kind == "invariant":
+            self.channels = 21 if aligned else 15
         self.standardise = Standardise(self.channels)
 
     def augment(self, data: Data, rng: np.random.Generator) -> Data:
-        """In training, turn an unaligned mesh at random, if the features would notice."""
+        """In training, turn an unaligned mesh at random, unless the features are invariant."""
         if self.training and not self.aligned and self.kind != "invariant":
             data.pos = data.pos @ torch.from_numpy(random_rotation(rng)).float()
         return data
@@ -83,6 +85,7 @@ class StepFeatures(nn.Module):
         return self.standardise(self.raw(batch, walks))
 
     def raw(self, batch: Batch, walks: Tensor) -> Tensor:
+        """The features before they are standardised."""
         pos = batch.pos.T[:, walks]  # (3, L + 1, W): with x, y, z first, products run along long rows
         step = pos.diff(dim=1)
         if self.kind != "invariant":
@@ -102,7 +105,9 @@ class StepFeatures(nn.Module):
         features += [_dot(ahead, n_from), _dot(ahead, n_to), _dot(n_from, n_to), _dot(left, n_to)]  # bend and twist
         features += [_dot(ahead, before), _dot(left, before)]  # the turn
         features += [radius, _dot(outward, ahead), _dot(outward, left), _dot(outward, n_to)]  # seen from the middle
-        features += [*batch.curvature.T[:, walks[1:]], *([*pos, *n_to] if self.aligned else [])]
+        features += [*batch.curvature.T[:, walks[1:]]]
+        if self.aligned:
+            features += [*pos, *n_to]
         return torch.stack(features, dim=2)
 
 

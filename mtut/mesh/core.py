@@ -94,10 +94,15 @@ class Mesh:
 
     @cached_property
     def hinges(self) -> np.ndarray:
-        """(2, H) the two sides that meet on each edge of degree 2, each numbered 3 * face + k."""
+        """(2, H) the two sides that meet on each edge with two faces. Side k of face f is numbered 3 f + k."""
         by_edge = np.argsort(self.face_edges.ravel())
         first = (np.cumsum(self.edge_degrees) - 2)[self.edge_degrees == 2]
         return np.stack([by_edge[first], by_edge[first + 1]])
+
+    @cached_property
+    def hinge_edges(self) -> np.ndarray:
+        """(H,) the edge that each of the `hinges` lies on."""
+        return self.face_edges.ravel()[self.hinges[0]]
 
     @cached_property
     def area_vectors(self) -> np.ndarray:

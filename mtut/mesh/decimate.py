@@ -1,22 +1,22 @@
-"""A quick first cut of a very dense mesh, in linear time. It drops vertices and moves none, and keeps the topology."""
+"""Fast decimation of a very dense mesh, in linear time. It removes vertices, moves none, and keeps the topology."""
 
 import numba
 import numpy as np
 
 from mtut.mesh.core import Mesh
 
-LEAST_COSINE = 0.8  # a collapse may turn a face this far, so that creases stay
+LEAST_COSINE = 0.8  # between a face's normals before and after a collapse, which preserves creases
 
 
 def decimate(mesh: Mesh, faces: int) -> Mesh:
     """A manifold `mesh` with its short edges collapsed, until about `faces` are left. Its boundary stays as it is."""
     triangles, points = np.array(mesh.faces), np.array(mesh.vertices)
-    rim = np.bincount(mesh.edges[mesh.edge_degrees == 1].ravel(), minlength=len(points)) > 0
+    on_boundary = np.bincount(mesh.edges[mesh.edge_degrees == 1].ravel(), minlength=len(points)) > 0
     longest, before = np.sqrt(2 * mesh.areas.sum() / faces), np.inf
-    while faces < len(triangles) < 0.97 * before:
+    while faces < len(triangles) < 0.97 * before:  # stop when a round removes under 3% of the faces
         corners, before = triangles.ravel(), len(triangles)
         starts = np.r_[0, np.cumsum(np.bincount(corners, minlength=len(points)))]
-        triangles = _collapse_round(points, triangles, starts, rim, longest)[triangles]
+        triangles = _collapse_round(points, triangles, starts, on_boundary, longest)[triangles]
         a, b, c = triangles.T
         triangles = triangles[(a != b) & (b != c) & (c != a)]
     used, triangles = np.unique(triangles, return_inverse=True)
@@ -25,7 +25,7 @@ def decimate(mesh: Mesh, faces: int) -> Mesh:
 
 @numba.njit(cache=True)
 def _collapse_round(
-    points: np.ndarray, faces: np.ndarray, starts: np.ndarray, rim: np.ndarray, longest: float
+    points: np.ndarray, faces: np.ndarray, starts: np.ndarray, on_boundary: np.ndarray, longest: float
 ) -> np.ndarray:
     """(V,) the vertex that each one merges into: itself, or its nearest neighbour. No two collapses share a face."""
     count = len(points)
@@ -36,7 +36,7 @@ def _collapse_round(
             fan[filled[faces[f, k]], 0], fan[filled[faces[f, k]], 1] = faces[f, k - 2], faces[f, k - 1]
             filled[faces[f, k]] += 1
     for u in range(count):
-        if touched[u] or rim[u]:
+        if touched[u] or on_boundary[u]:
             continue
         v, shortest = -1, longest**2
         for at in range(starts[u], starts[u + 1]):
@@ -44,7 +44,7 @@ def _collapse_round(
             near[w] = u
             for axis in range(3):
                 length += (points[w, axis] - points[u, axis]) ** 2
-            if length < shortest and not touched[w] and not rim[w]:
+            if length < shortest and not touched[w] and not on_boundary[w]:
                 v, shortest = w, length
         if v < 0 or starts[u + 1] - starts[u] + starts[v + 1] - starts[v] < 8:  # too few faces would be left
             continue

@@ -1,4 +1,4 @@
-"""The 6, 10 and 7 numbers that HMC reads on vertices, edges and faces.
+"""Geometric features of vertices (6), edges (10) and faces (7). HMC reads them all, and several experts read some.
 
 No feature depends on how vertices, faces or corners are numbered. Arrays here put x, y, z first, as (3, ...),
 which lets NumPy work on long rows.
@@ -25,7 +25,12 @@ NAMES = (
     ("area", "normal x", "normal y", "normal z", "smallest angle", "middle angle", "largest angle"),
 )
 CHANNELS = tuple(map(len, NAMES))
-THIN = 1e-6  # a face this much thinner than it is long has no normal worth trusting
+# Those columns by name: on vertices, on edges and on faces.
+VERTEX_POSITION, VERTEX_NORMAL = slice(0, 3), slice(3, 6)
+DIHEDRAL, SPAN, OPPOSITE_ANGLES, HEIGHT_RATIOS, SIDE_RATIOS = 0, 1, slice(2, 4), slice(4, 6), slice(6, 10)
+AREA, FACE_NORMAL, FACE_ANGLES = 0, slice(1, 4), slice(4, 7)
+
+THIN = 1e-6  # if a face is this much thinner than it is long, its normal is unreliable
 LOG_RANGE = (1e-2, 1e2)  # ratios are clipped to this before their logarithm
 
 Features = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -61,21 +66,28 @@ def cell_features(mesh: Mesh) -> Features:
     height = twice_area / length
     shorter, longer = np.minimum(length[NEXT], length[PREVIOUS]), np.maximum(length[NEXT], length[PREVIOUS])
     on_sides = np.stack([angle, height, height / length, shorter / length, longer / length])
-    low, high = _extremes_on_edges(mesh, on_sides)
-    middle = np.minimum(high[3], low[4]), np.maximum(high[3], low[4])  # completes the sort of four ratios
-    dihedral, span = np.zeros(len(mesh.edges)), low[1] + high[1]
+    # Each of these is (2, E): the least and the greatest value over the edge's faces.
+    angles, heights, height_ratios, short_ratios, long_ratios = _extremes_on_edges(mesh, on_sides)
+    middle = np.minimum(short_ratios[1], long_ratios[0]), np.maximum(short_ratios[1], long_ratios[0])
+    side_ratios = short_ratios[0], *middle, long_ratios[1]  # all four, sorted
+    dihedral, span = np.zeros(len(mesh.edges)), heights[0] + heights[1]
 
-    (f, g), (k, m) = np.divmod(mesh.hinges, 3)
+    (f, g), (k, m) = np.divmod(mesh.hinges, 3)  # side k of face f meets side m of face g
     hinge = mesh.face_edges[f, k]
     n_f, n_g = normal[:, f], normal[:, g]
     sine = _dot(_cross(n_f, n_g), side[:, k, f]) / length[k, f]
-    # Two faces folded flat on each other are at +pi, not at whichever sign rounding gives.
+    # Two faces that are folded flat onto each other get +pi, whichever sign rounding would give.
     dihedral[hinge] = np.arctan2(np.where(np.abs(sine) < THIN, 0.0, sine), _dot(n_f, n_g)) * (solid[f] & solid[g])
     span[hinge] = _norm(corner[:, k - 1, f] - corner[:, m - 1, g])
-    x_1 = np.stack([dihedral, span, low[0], high[0], low[2], high[2], low[3], *middle, high[4]])
+    x_1 = np.stack([dihedral, span, *angles, *height_ratios, *side_ratios])
 
     x_2 = np.concatenate([twice_area[None] / 2, normal, np.sort(angle, axis=0)])
     return x_0.T, x_1.T, x_2.T
+
+
+def dihedral_angles(mesh: Mesh) -> np.ndarray:
+    """(E,) the `DIHEDRAL` column of the edge features."""
+    return cell_features(mesh)[1][:, DIHEDRAL]
 
 
 def log_scaled(features: Features) -> Features:
@@ -84,22 +96,22 @@ def log_scaled(features: Features) -> Features:
     Ratios on thin triangles run into the hundreds; as logarithms, half and double are equally far from 1.
     """
     x_0, x_1, x_2 = features[0], features[1].copy(order="K"), features[2].copy(order="K")
-    mean_area = x_2[:, 0].mean()
-    x_1[:, 1] /= np.sqrt(mean_area)
-    x_2[:, 0] /= mean_area
-    for columns in (x_1[:, 1], x_1[:, 4:], x_2[:, 0]):
+    mean_area = x_2[:, AREA].mean()
+    x_1[:, SPAN] /= np.sqrt(mean_area)
+    x_2[:, AREA] /= mean_area
+    for columns in (x_1[:, SPAN], x_1[:, HEIGHT_RATIOS], x_1[:, SIDE_RATIOS], x_2[:, AREA]):
         columns[:] = np.log(columns.clip(*LOG_RANGE))
     return x_0, x_1, x_2
 
 
-def _extremes_on_edges(mesh: Mesh, on_sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(n, E) twice: the least and the greatest of `on_sides` (n, 3, F) over the sides on each edge."""
+def _extremes_on_edges(mesh: Mesh, on_sides: np.ndarray) -> np.ndarray:
+    """(n, 2, E) the least and the greatest of `on_sides` (n, 3, F) over the sides on each edge."""
     shape = len(on_sides), len(mesh.edges)
     where = (np.arange(shape[0])[:, None] * shape[1] + mesh.face_edges.T.ravel()).ravel()
     low, high = np.full(shape, np.inf), np.full(shape, -np.inf)
     np.minimum.at(low.ravel(), where, on_sides.ravel())
     np.maximum.at(high.ravel(), where, on_sides.ravel())
-    return low, high
+    return np.stack([low, high], axis=1)
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

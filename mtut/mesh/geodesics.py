@@ -63,7 +63,7 @@ def farthest_points(distances: Distances, start: int, count: int) -> tuple[np.nd
 
 
 def outermost_vertex(mesh: Mesh) -> int:
-    """The vertex farthest from the surface's centroid: a start that neither chance nor numbering picks."""
+    """The vertex farthest from the surface's centroid: a start that depends on the shape alone."""
     return int(np.linalg.norm(mesh.vertices - mesh.areas @ mesh.centres / mesh.areas.sum(), axis=1).argmax())
 
 

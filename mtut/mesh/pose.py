@@ -26,8 +26,8 @@ def normalise(mesh: Mesh, turn: bool = False) -> Mesh:
         axes = np.linalg.eigh(points.T * weights @ points)[1][:, ::-1]
         along = points @ axes
         skew = weights @ (along * along * along)
-        axes = axes * np.where(skew < 0, -1, 1)  # each axis points to the shape's long tail,
-        axes[:, np.abs(skew).argmin()] *= np.sign(np.linalg.det(axes))  # but for one: never mirror
+        axes = axes * np.where(skew < 0, -1, 1)  # point each axis towards the shape's longer tail
+        axes[:, np.abs(skew).argmin()] *= np.sign(np.linalg.det(axes))  # if that mirrors, reverse the least certain
         vertices = vertices @ axes
     return mesh.moved(vertices)
 
@@ -40,7 +40,7 @@ def random_rotation(rng: np.random.Generator) -> np.ndarray:
 def perturbed_pose(rng: np.random.Generator) -> np.ndarray:
     """(3, 3) a rotation to train with, for a mesh on its principal axes.
 
-    Half the time it is any rotation. Else it is a small tilt, with the axes pointing either way.
+    Half the time it is any rotation. Otherwise it is a small tilt, with the axes pointing either way.
     """
     if rng.random() < 0.5:
         return random_rotation(rng)

@@ -1,4 +1,4 @@
-"""Give a surface new triangles, and find the way between the old ones and the new."""
+"""Remeshing: give a surface new triangles, and map between the old ones and the new."""
 
 import igl
 import numpy as np
@@ -8,7 +8,7 @@ from mtut.mesh.repair import orient
 from mtut.mesh.shapes import subdivide
 
 SLIVER = 0.05  # a sliver is this much less high than it is long
-DENSE = 100_000  # faces
+DENSE = 100_000  # a mesh with more faces is decimated by a faster method first
 
 
 def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even: bool = False) -> Mesh:
@@ -33,22 +33,22 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
         np.minimum.at(shortest, fine.edges.ravel(), np.repeat(fine.edge_lengths, 2))
         points = points + rng.normal(0, 0.1, points.shape) * shortest[:, None]
 
-    def faults(result: Mesh) -> float:
-        doubled = len(np.unique(np.sort(result.faces, axis=1), axis=0)) < len(result.faces)
-        return sliver_share(result) + doubled
+    def defects(result: Mesh) -> float:
+        has_repeated_faces = len(np.unique(np.sort(result.faces, axis=1), axis=0)) < len(result.faces)
+        return sliver_share(result) + (1 if has_repeated_faces else 0)
 
     results = []
     for collapse in (igl.decimate, igl.qslim) if even else (igl.qslim, igl.decimate):
         vertices, triangles = collapse(np.asfortranarray(points), np.asfortranarray(fine.faces, np.int32), faces)[:2]
         if len(triangles):
             results.append(Mesh(closest(mesh, vertices)[1], triangles))
-            if faults(results[-1]) <= 0.005:
+            if defects(results[-1]) <= 0.005:
                 break
-    return min(results or [fine], key=faults)
+    return min(results or [fine], key=defects)
 
 
 def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:
-    """A closed skin just outside any heap of triangles, without its inner parts (Huang et al. 2018)."""
+    """A closed surface just outside any polygon soup, without its inner parts (Huang et al. 2018)."""
     import point_cloud_utils  # slow to import
 
     arrays = np.array(mesh.vertices), mesh.faces.astype(np.int32)
@@ -56,7 +56,7 @@ def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:
 
 
 def is_soup(mesh: Mesh) -> bool:
-    """Whether a repaired mesh is more a heap of sheets than a surface, as CAD models often are."""
+    """Whether a repaired mesh is polygon soup, a set of loose or crossing sheets, as CAD models often are."""
     return bool((mesh.edge_degrees > 2).mean() > 0.01 or mesh.components.max() >= 16)
 
 

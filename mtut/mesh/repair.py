@@ -20,14 +20,16 @@ def weld(mesh: Mesh) -> Mesh:
 
 
 def close_seams(mesh: Mesh) -> Mesh:
-    """Merge boundary vertices that all but coincide, as CAD exports leave them."""
-    rim = np.unique(mesh.edges[mesh.edge_degrees == 1])
-    if not len(rim):
+    """Merge boundary vertices that almost coincide, as CAD exports leave them."""
+    boundary = np.unique(mesh.edges[mesh.edge_degrees == 1])
+    if not len(boundary):
         return mesh
-    reach = SEAM * np.median(mesh.edge_lengths)
-    distance, other = KDTree(mesh.vertices[rim]).query(mesh.vertices[rim], k=8, distance_upper_bound=reach)
+    tolerance = SEAM * np.median(mesh.edge_lengths)
+    distance, other = KDTree(mesh.vertices[boundary]).query(
+        mesh.vertices[boundary], k=8, distance_upper_bound=tolerance
+    )
     one, rank = np.nonzero(np.isfinite(distance))
-    cluster = connected(len(mesh.vertices), rim[one], rim[other[one, rank]])
+    cluster = connected(len(mesh.vertices), boundary[one], boundary[other[one, rank]])
     return _merge(mesh, first_equal_row(cluster[:, None]))
 
 
@@ -81,7 +83,7 @@ def first_equal_row(rows: np.ndarray) -> np.ndarray:
 
 
 def _merge(mesh: Mesh, into: np.ndarray) -> Mesh:
-    """Replace each vertex v by `into[v]`. A face that collapses is stood in for by the nearest one left."""
+    """Replace each vertex v by `into[v]`. A face that collapses takes the nearest remaining one as its stand-in."""
     faces = into[mesh.faces]
     collapsed = (faces == faces[:, NEXT]).any(axis=1)
     if collapsed.all():

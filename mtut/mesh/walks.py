@@ -5,7 +5,7 @@ import numpy as np
 
 from mtut.mesh.core import Mesh
 
-JUMP = 0.01  # the chance, at each step, of starting again anywhere
+JUMP = 0.01  # the probability, at each step, of starting again anywhere
 
 
 def neighbour_lists(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
@@ -21,32 +21,32 @@ def random_walks(
     """(count, length) vertex numbers. A walk starts anywhere, and steps to a random neighbour that it has not seen.
 
     At a dead end it goes back the way it came until there is such a neighbour. When its piece of the mesh is used
-    up, and otherwise with the chance `jump`, it jumps to any vertex and forgets what it has seen.
+    up, and otherwise with probability `jump`, it jumps to any vertex and forgets what it has seen.
     """
     return _walk(starts.view(np.uint64), neighbours.view(np.uint64), rng.random((count, length)), jump)
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _walk(starts: np.ndarray, neighbours: np.ndarray, chance: np.ndarray, jump: float) -> np.ndarray:
-    """Each step uses one uniform number of `chance`: below `jump` it picks a vertex, and above it a neighbour."""
-    vertices, (count, length) = len(starts) - 1, chance.shape
+def _walk(starts: np.ndarray, neighbours: np.ndarray, uniform: np.ndarray, jump: float) -> np.ndarray:
+    """Each step uses one number of `uniform`: below `jump` it picks a vertex, and above it a neighbour."""
+    vertices, (count, length) = len(starts) - 1, uniform.shape
     walks, path = np.empty((count, length), np.int64), np.empty(length, np.int64)
-    fresh, seen = np.empty(vertices, np.int64), np.zeros(vertices, np.int64)
-    trip = 0  # a vertex counts as seen if it bears the present trip's number, so forgetting is free
+    unseen, seen = np.empty(vertices, np.int64), np.zeros(vertices, np.int64)
+    trip = 0  # a vertex counts as seen if `seen` holds this number, so a jump forgets all by raising it
     for walk in range(count):
         depth = here = 0
         for step in range(length):
-            u, choices = chance[walk, step], 0
+            u, choices = uniform[walk, step], 0
             if u < jump:
                 u, depth = u / jump, 0
             else:
                 u = (u - jump) / (1 - jump)
             if depth:
                 for at in range(starts[here], starts[here + 1]):
-                    fresh[choices] = neighbours[at]
+                    unseen[choices] = neighbours[at]
                     choices += seen[neighbours[at]] != trip
             if choices:
-                here, depth = fresh[min(int(u * choices), choices - 1)], depth + 1
+                here, depth = unseen[min(int(u * choices), choices - 1)], depth + 1
             elif depth > 1:
                 here, depth = path[depth - 2], depth - 1
             else:

@@ -10,8 +10,8 @@ from stable_baselines3.common.logger import Logger
 
 
 class Advantage(gymnasium.RewardWrapper):
-    """Take the recent mean off each reward. Else the critics spend a short run learning its level, and the policy
-    follows their errors.
+    """Subtract a running mean from each reward. Otherwise the critics would spend most of a short run learning that
+    mean, and the policy would follow their errors.
     """
 
     mean: float | None = None
@@ -23,7 +23,7 @@ class Advantage(gymnasium.RewardWrapper):
 
 
 def sac(environment: gymnasium.Env, steps: int, seed: int) -> SAC:
-    """An agent for a run of a few hundred `steps`. With the library's defaults it would hardly have begun by then."""
+    """An agent for a run of a few hundred `steps`. The library's defaults are meant for far longer runs."""
     agent = SAC(
         "MlpPolicy",
         Advantage(environment),

@@ -34,7 +34,7 @@ class WalkGate(Model):
         hidden: The width of the feed-forward networks.
         window: K.
         share: A walk's length as a share of the vertices, rounded to whole windows.
-        walks: Walks on a mesh at each visit in training.
+        walks: Walks on a mesh each time it is used in training.
         test_walks: Walks on a mesh to predict.
         features: See `StepFeatures`.
     """
@@ -80,11 +80,13 @@ class WalkGate(Model):
 
     def score_windows(self, x: Tensor, windows: Tensor) -> Tensor:
         """Logits (N, J) from the step features `x` (N, K, channels) of walks that have `windows` (W,) each."""
-        codes = position_codes(max(self.window, longest := int(windows.max())), self.head.in_features).to(x)
+        longest = int(windows.max())
+        codes = position_codes(max(self.window, longest), self.head.in_features).to(x)
         encoded = self.encoder(self.to_encoder(x) + codes[: self.window]).mean(dim=1)
         present = torch.arange(longest, device=x.device) < windows[:, None]  # (W, T): walks differ in length
-        rows = (present.flatten().cumsum(0) - 1).view_as(present)
-        memory, y = (tokens[rows] + codes[:longest] for tokens in (encoded, self.to_decoder(x).mean(dim=1)))
+        rows = (present.flatten().cumsum(0) - 1).view_as(present)  # the window at each place; padding repeats the last
+        memory = encoded[rows] + codes[:longest]
+        y = self.to_decoder(x).mean(dim=1)[rows] + codes[:longest]
         for layer in self.decoder:
             y = layer(y, memory, tgt_key_padding_mask=~present, memory_key_padding_mask=~present)
         return self.head(self.norm(y[present]))

@@ -1,5 +1,6 @@
 """Pre-training (Section 3.1): a copy of the gate learns to imitate each expert, and the copies are averaged."""
 
+import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 
@@ -11,7 +12,7 @@ from torch_geometric.data import Batch, Data
 from mtut.batches import collate
 from mtut.layers.sparse import average
 from mtut.mme.gate import WalkGate
-from mtut.model import Model
+from mtut.model import Model, class_dependent_tensors
 from mtut.progress import progress
 
 BATCH_SIZE = 8
@@ -39,11 +40,11 @@ def imitate(
     """A copy of `start`, a gate with one output for each class, trained to give what the expert gives."""
     gate, rng = deepcopy(start).train(), np.random.default_rng(seed)
     optimiser = torch.optim.Adam(gate.parameters(), rate, fused=True)
-    batches = -(-len(prepared) // BATCH_SIZE)
-    plan = [chosen for _ in range(epochs) for chosen in np.array_split(rng.permutation(len(prepared)), batches)]
-    for step, chosen in enumerate(progress(plan, "imitating")):
-        optimiser.param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / len(plan))
-        loss = imitation_loss(gate, collate(gate, [prepared[i] for i in chosen], rng), [teacher[i] for i in chosen])
+    batches = math.ceil(len(prepared) / BATCH_SIZE)
+    schedule = [indices for _ in range(epochs) for indices in np.array_split(rng.permutation(len(prepared)), batches)]
+    for step, indices in enumerate(progress(schedule, "imitating")):
+        optimiser.param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / len(schedule))  # constant, then falling to 0
+        loss = imitation_loss(gate, collate(gate, [prepared[i] for i in indices], rng), [teacher[i] for i in indices])
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(gate.parameters(), 1.0, foreach=True)
@@ -52,12 +53,12 @@ def imitate(
 
 
 def averaged(gates: Sequence[Model], build: Callable[[int], Model], outputs: int) -> Model:
-    """A gate from `build(outputs)` with the mean of the `gates`' weights. They must have grown from one start.
+    """A gate from `build(outputs)` with the mean of the `gates`' weights. They must share their initial weights.
 
-    Its head, which is whatever changes shape with the number of outputs, is new.
+    Its last layer is new, because the `gates` scored classes and this one scores experts.
     """
-    gate, wider = build(outputs), build(outputs + 1).state_dict()
-    body = [name for name, tensor in gate.state_dict().items() if tensor.shape == wider[name].shape]
+    gate = build(outputs)
+    body = gate.state_dict().keys() - class_dependent_tensors(gate, build(outputs + 1))
     states = [imitator.state_dict() for imitator in gates]
     gate.load_state_dict({name: sum(state[name] for state in states) / len(states) for name in body}, strict=False)
     return gate

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-FLOOR = 1e-4  # of a probability inside a logarithm
-STILL_AGREE = 0.6
+FLOOR = 1e-4  # the least probability that goes into a logarithm
+CAP_PROBABILITY = 0.6  # see `similarity`
 
 
 def kl(log_p: Tensor, log_q: Tensor) -> Tensor:
@@ -32,19 +32,21 @@ DIVERGENCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"kl": kl, "cosine"
 def similarity(log_v: Tensor, divergence: str = "kl", capped: bool = False) -> Tensor:
     """Eq. 1: the sum over ordered pairs of experts. An expert's divergence from itself is 0, so j = w can stay in.
 
-    With `capped`, a pair counts no more than a certain expert and one that gives the same class `STILL_AGREE`.
+    With `capped`, no pair counts for more than two experts that give one class the probabilities 1 and 0.6. Such
+    experts differ, but still agree on the class.
     """
     pairs = DIVERGENCES[divergence](log_v[:, None], log_v[None])
     if capped:
-        ends = log_v.new_zeros(2, log_v.shape[2])
-        ends[:, :2] = log_v.new_tensor([[1, 0], [STILL_AGREE, 1 - STILL_AGREE]])
-        pairs = pairs.clamp_max(DIVERGENCES[divergence](*ends.log()))
+        certain, unsure = log_v.new_zeros(2, log_v.shape[2])
+        certain[0], unsure[0], unsure[1] = 1, CAP_PROBABILITY, 1 - CAP_PROBABILITY
+        pairs = pairs.clamp_max(DIVERGENCES[divergence](certain.log(), unsure.log()))
     return pairs.sum(dim=(0, 1))
 
 
 def diversity(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
     """Eq. 2: the experts' cross-entropies against the labels `y` (rows,), weighted by the gate's `s` (rows, J)."""
-    return -(s.T * log_v.gather(2, y[:, None].expand(len(log_v), -1, 1))[..., 0]).sum(dim=0)
+    log_true = log_v.gather(2, y[:, None].expand(len(log_v), -1, 1))[..., 0]  # (J, rows) at the true class
+    return -(s.T * log_true).sum(dim=0)
 
 
 def mistakes(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
@@ -58,6 +60,6 @@ def mistakes(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
 def joint(log_v: Tensor, s: Tensor, y: Tensor, balance: float, divergence: str = "kl", cap: bool = True) -> Tensor:
     """Eq. 3, where `balance` is lambda. Above 0 it pulls the experts together, and below 0 it pushes them apart.
 
-    The push is capped, unless `cap` is off. The floor alone bounds the loss, but wrong experts still minimise it.
+    The push is capped, unless `cap` is off. Without the cap, making the experts wrong would lower the loss.
     """
     return balance * similarity(log_v, divergence, cap and balance < 0) + diversity(log_v, s, y)

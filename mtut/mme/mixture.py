@@ -32,7 +32,8 @@ class Mixture(Model):
         self, task: Task, gate: Model, experts: Sequence[Model], votes: Sequence[int], doubt: float = 0.0
     ) -> None:
         super().__init__(task)
-        self.gate, self.members, self.votes, self.doubt = gate, nn.ModuleList(experts), votes, doubt
+        self.gate, self.votes, self.doubt = gate, votes, doubt
+        self.members = nn.ModuleList(experts)  # saved weights call the experts by this name
 
     @property
     def experts(self) -> list[Model]:
@@ -54,22 +55,27 @@ class Mixture(Model):
     def forward(self, batch: Batch) -> Tensor:
         """V_chosen as logits: what the expert of the highest weight predicts for each mesh, unless it is in doubt."""
         choices = self.weights(batch).argmax(dim=1).tolist()
-        opinions: list[list[Tensor]] = [[] for _ in choices]
-        self._ask([[j] for j in choices], batch.mesh, opinions)
-        others = [[j for j in range(len(self.experts)) if j != choice] for choice in choices]
-        self._ask(
-            [rest * self._in_doubt(own) for rest, (own,) in zip(others, opinions, strict=True)], batch.mesh, opinions
-        )
-        return torch.cat([_log_mean(each) if each[1:] else each[0] for each in opinions])
+        answers: list[list[Tensor]] = [[] for _ in choices]  # for each mesh, the logits of each expert that was run
 
-    def _ask(self, wanted: list[list[int]], meshes: Sequence[Mesh], opinions: list[list[Tensor]]) -> None:
-        """Add to each mesh's `opinions` the refined logits of the experts that are `wanted` for it."""
-        for j, expert in enumerate(self.experts):
-            if asked := [at for at, experts in enumerate(wanted) if j in experts]:
-                prepared = [expert.prepare(meshes[at]) for at in asked]
-                logits = expert.refine(*voted_logits(expert, prepared, self.votes[j]))
-                for at, rows in zip(asked, logits.split(self.rows([meshes[at] for at in asked])), strict=True):
-                    opinions[at].append(rows)
+        def run_expert(j: int, indices: list[int]) -> None:
+            meshes = [batch.mesh[i] for i in indices]
+            for i, logits in zip(indices, self._expert_logits(j, meshes), strict=True):
+                answers[i].append(logits)
+
+        for j in range(len(self.experts)):
+            run_expert(j, [i for i, choice in enumerate(choices) if choice == j])
+        in_doubt = [i for i in range(len(choices)) if self._in_doubt(answers[i][0])]
+        for j in range(len(self.experts)):
+            run_expert(j, [i for i in in_doubt if choices[i] != j])
+        return torch.cat([_log_mean(logits) if len(logits) > 1 else logits[0] for logits in answers])
+
+    def _expert_logits(self, j: int, meshes: Sequence[Mesh]) -> Sequence[Tensor]:
+        """Expert j's refined logits for each of the meshes."""
+        if not meshes:
+            return []
+        expert = self.experts[j]
+        logits, batch = voted_logits(expert, [expert.prepare(mesh) for mesh in meshes], self.votes[j])
+        return expert.refine(logits, batch).split(self.rows(meshes))
 
     def _in_doubt(self, logits: Tensor) -> bool:
         best, second = logits.softmax(dim=1).topk(2).values.T

@@ -14,7 +14,7 @@ def accuracy(v: np.ndarray, batch: Batch) -> float:
 
 
 def mean_average_precision(v: np.ndarray, batch: Batch) -> float:
-    """Each mesh queries its batch mates. If no two share a class there is nothing to find, and accuracy stands in."""
+    """Each mesh queries the rest of the batch. If no two share a class, there is nothing to find, so use accuracy."""
     labels = batch.y.tolist()
     return retrieval_scores(v, labels)["map"] if len(set(labels)) < len(labels) else accuracy(v, batch)
 
@@ -24,12 +24,14 @@ def edge_accuracy(v: np.ndarray, batch: Batch) -> float:
 
     An edge takes its faces' mean probabilities, and is right if either face has that label.
     """
-    y, labelled, first, shares = batch.y.numpy(force=True), batch.weight.numpy(force=True) > 0, 0, []
+    y, labelled = batch.y.numpy(force=True), batch.weight.numpy(force=True) > 0
+    shares, first_row = [], 0
     for mesh in batch.mesh:
-        faces, first = first + mesh.hinges // 3, first + len(mesh.faces)
-        ends = mesh.vertices[mesh.edges[mesh.face_edges.ravel()[mesh.hinges[0]]]]
-        length = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) * labelled[faces].all(axis=0)
-        shares.append((y[faces] == v[faces].sum(axis=0).argmax(axis=1)).any(axis=0) @ length / (length.sum() or 1))
+        faces = first_row + mesh.hinges // 3  # (2, H) the rows of the two faces on each edge
+        length = mesh.edge_lengths[mesh.hinge_edges] * labelled[faces].all(axis=0)
+        right = (y[faces] == v[faces].sum(axis=0).argmax(axis=1)).any(axis=0)
+        shares.append(right @ length / (length.sum() or 1))
+        first_row += len(mesh.faces)
     return float(np.mean(shares))
 
 

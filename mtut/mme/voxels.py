@@ -1,4 +1,4 @@
-"""The two simple gates of Table 5. The paper does not say what they read; ours read a grid of where the area is."""
+"""The two simple gates of Table 5. The paper does not say what they read; ours read a voxel grid of surface area."""
 
 import numpy as np
 import torch

@@ -4,7 +4,7 @@ It looks for the face labels c with the least energy
 
     E(c) = sum over faces f of area_f * -log P_f(c_f)  +  weight * sum over edges fg with c_f != c_g of cost_fg
 
-so that a border between parts must be worth its length.
+The second term penalises long borders between parts.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ CREASE = 0.5  # radians: a concave fold this deep halves the cost of a border
 
 def border_costs(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """Neighbouring faces (2, H), and the cost (H,) of a border between them: its length, less in a valley."""
-    faces, edge = mesh.hinges // 3, mesh.edges[mesh.face_edges.ravel()[mesh.hinges[0]]]
+    faces, edge = mesh.hinges // 3, mesh.edges[mesh.hinge_edges]
     n_f, n_g = mesh.area_vectors[faces]
     fold = np.arctan2(np.linalg.norm(np.cross(n_f, n_g), axis=1), (n_f * n_g).sum(axis=1))
     (a, b), far = mesh.vertices[edge.T], mesh.vertices[mesh.faces[:, PREVIOUS].ravel()[mesh.hinges[1]]]
@@ -31,7 +31,7 @@ def energy(labels: np.ndarray, unary: np.ndarray, pairs: np.ndarray, costs: np.n
 
 
 def minimise(unary: np.ndarray, pairs: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """(F,) labels of low energy, from `unary` (F, C). With two labels it is the least; else at most twice that.
+    """(F,) labels of low energy, from `unary` (F, C). It is the minimum for two labels, and otherwise within twice it.
 
     Alpha-expansion (Boykov et al. 2001): let each label in turn take over whichever faces lower the energy most.
     """
@@ -58,8 +58,8 @@ def _expand(label: int, labels: np.ndarray, unary: np.ndarray, pairs: np.ndarray
     tails = np.concatenate([f, np.where(switching > 0, source, faces)])
     heads = np.concatenate([g, np.where(switching > 0, faces, sink)])
     capacity = np.concatenate([only_f + only_g - neither, np.abs(switching)])
-    whole = np.rint(capacity * 2**30 / max(capacity.sum(), 1e-300)).astype(np.int32)  # SciPy wants integers
-    graph = csr_array((whole, (tails.astype(np.int32), heads.astype(np.int32))), shape=(count + 2, count + 2))
-    spare = (graph - maximum_flow(graph, source, sink).flow) > 0
-    stays = np.isin(faces, breadth_first_order(spare, source, return_predecessors=False))
+    integers = np.rint(capacity * 2**30 / max(capacity.sum(), 1e-300)).astype(np.int32)  # SciPy wants integers
+    graph = csr_array((integers, (tails.astype(np.int32), heads.astype(np.int32))), shape=(count + 2, count + 2))
+    residual = (graph - maximum_flow(graph, source, sink).flow) > 0
+    stays = np.isin(faces, breadth_first_order(residual, source, return_predecessors=False))
     return np.where(stays, labels, label)

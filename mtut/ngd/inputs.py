@@ -1,6 +1,6 @@
 """What NGD-Transformer reads from a mesh: 38 features a vertex, and geodesic distances to landmarks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch_geometric.data import Data
@@ -13,6 +13,15 @@ from mtut.ngd.crf import border_costs
 
 FEATURES, EIGENVECTORS = DESCRIPTORS.stop, 16
 MAX_PATCHES = 96
+
+
+class Sizes(NamedTuple):
+    """What `data.sizes` counts on one mesh."""
+
+    vertices: int
+    faces: int
+    hinges: int
+    patches: int
 
 
 class PatchData(Data):
@@ -30,10 +39,10 @@ def patch_count(vertices: int) -> int:
 
 
 def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> PatchData:
-    """The part that is done once.
+    """The features and distances, which are computed once for each mesh.
 
-    Solving for geodesics at every visit would cost more than the network. So this samples half as many landmarks
-    again as one visit needs, and `sample` picks the seeds and the navigation vertices among those.
+    Solving for geodesics each time a mesh is loaded would cost more than the network. So this stores the distances from
+    1.5 times as many landmarks as are needed, and `sample` picks the seeds and the navigation vertices among those.
     """
     values, vectors = spectrum(mesh)
     x = with_pose(mesh, local_descriptors(mesh, values, vectors, spin_radius))
@@ -55,15 +64,16 @@ def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> Pat
         "hinges": hinges,
         "border_cost": border_cost,
     }
-    sizes = len(x), len(mesh.faces), len(border_cost), patch_count(len(x))
+    sizes = len(x), len(mesh.faces), len(border_cost), patch_count(len(x))  # as in `Sizes`
     return PatchData(**to_tensors(**arrays), sizes=sizes, num_nodes=len(x))
 
 
 def sample(data: Data, navigators: int, start: int) -> Data:
-    """Sample farthest points from landmark `start`. The first N_u seed the patches; the first N_n navigate."""
+    """Sample farthest points from landmark `start`. The first N_u are patch seeds, and the first N_n navigators."""
     rho, landmarks = data.pop("rho").numpy(), data.pop("landmarks").numpy()
-    patches = data.sizes[3]
-    order, _ = farthest_points(rho[:, landmarks].__getitem__, start, max(navigators, patches))
+    patches = Sizes(*data.sizes).patches
+    between_landmarks = rho[:, landmarks]
+    order, _ = farthest_points(lambda landmark: between_landmarks[landmark], start, max(navigators, patches))
     data.patch = to_tensor(voronoi(rho[order[:patches]].T))  # (V,) Eq. 1
     data.phi = to_tensor(rho[order[:navigators]].T)  # (V, N_n) Eq. 3
     data.phi_of_navigators = data.phi[landmarks[order[:navigators]]][None]  # (1, N_n, N_n)

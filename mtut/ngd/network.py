@@ -9,6 +9,7 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError, check_choice
 from mtut.mesh import Mesh
+from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION
 from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Standardise, Task, mlp
 from mtut.ngd import crf, inputs
@@ -99,7 +100,8 @@ class NGDTransformer(Model):
         if self.training:
             turn = torch.from_numpy(np.eye(3) if self.task.aligned else perturbed_pose(rng)).float()
             stretch = torch.from_numpy(rng.normal(1, self.noise, 3)).float()
-            data.x = torch.cat([data.x[:, :3] @ turn * stretch, data.x[:, 3:6] @ turn, data.x[:, 6:]], dim=1)
+            position, normal = data.x[:, POSITION] @ turn * stretch, data.x[:, NORMAL] @ turn
+            data.x = torch.cat([position, normal, data.x[:, DESCRIPTORS]], dim=1)
             data.eigenvectors = data.eigenvectors * torch.from_numpy(rng.choice([-1, 1], inputs.EIGENVECTORS))
         return inputs.sample(data, self.navigators, int(rng.integers(len(data.rho))) if self.training else 0)
 
@@ -111,13 +113,14 @@ class NGDTransformer(Model):
 
         N is the most patches that a mesh of the batch has, and patch numbers run through B * N.
         """
-        most = max(sizes[3] for sizes in batch.sizes)
-        patch = batch.batch * most + batch.patch
+        meshes, patches = len(batch.sizes), max(inputs.Sizes(*sizes).patches for sizes in batch.sizes)
+        patch = batch.batch * patches + batch.patch
         x = self.standardise(batch.x)
-        if self.training and self.noise:  # the descriptors of another shape of the same kind would be offset
-            x[:, 6:] += 2 * self.noise * torch.randn_like(x[: len(batch.sizes), 6:])[batch.batch]
+        if self.training and self.noise:  # one random offset for each mesh, as between two shapes of one kind
+            x[:, DESCRIPTORS] += 2 * self.noise * torch.randn_like(x[:meshes, DESCRIPTORS])[batch.batch]
         h = self.stem(x)
-        y, g = (x.unflatten(1, (-1, most)) for x in self.tokenizer(h, batch.edge_index, patch, len(batch.sizes) * most))
+        y, g = self.tokenizer(h, batch.edge_index, patch, meshes * patches)
+        y, g = y.unflatten(1, (meshes, patches)), g.unflatten(1, (meshes, patches))
         e = None
         if self.encoding == "ngd":
             phi = batch.phi[g]
@@ -126,14 +129,16 @@ class NGDTransformer(Model):
         elif self.encoding == "laplacian":
             y = y + self.to_width(batch.eigenvectors[g])
         local = self.local(h, Laplacian(batch.edge_index, len(h)))
-        return local, self.norm(self.encoder(y, e, g >= 0)) * (g >= 0)[..., None], g, patch
+        present = g >= 0
+        z = self.norm(self.encoder(y, e, present)) * present[..., None]
+        return local, z, g, patch
 
     def embed(self, batch: Batch) -> Tensor:
         """(B, 2 d) each mesh's mean over its patches, beside its mean over the local branch."""
         local, z, g, _ = self.encode(batch)
         patches = z.mean(dim=0) if self.task.segment else self.fuse(z.permute(1, 2, 0, 3).flatten(2)).relu()
         present = g[0, :, :, None] >= 0
-        vertices = [part.mean(dim=0) for part in local.split([sizes[0] for sizes in batch.sizes])]
+        vertices = [part.mean(dim=0) for part in local.split([inputs.Sizes(*sizes).vertices for sizes in batch.sizes])]
         return torch.cat([(patches * present).sum(dim=1) / present.sum(dim=1), torch.stack(vertices)], dim=1)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -152,13 +157,9 @@ class NGDTransformer(Model):
             return logits
         _, faces, hinges, _ = zip(*batch.sizes, strict=True)
         unary, costs = -logits.log_softmax(dim=1) * batch.area[:, None], self.crf * batch.border_cost
-        meshes = zip(unary.split(faces), batch.hinges.split(hinges, dim=1), costs.split(hinges), strict=True)
-        labels = np.concatenate(
-            [
-                crf.minimise(u.double().numpy(force=True), p.numpy(force=True), c.double().numpy(force=True))
-                for u, p, c in meshes
-            ]
-        )
-        chosen = torch.from_numpy(labels).to(logits.device)[:, None]
+        pairs = batch.hinges.split(hinges, dim=1)
+        meshes = zip(unary.double().split(faces), pairs, costs.double().split(hinges), strict=True)
+        labels = [crf.minimise(*(tensor.numpy(force=True) for tensor in mesh)) for mesh in meshes]
+        chosen = torch.from_numpy(np.concatenate(labels)).to(logits.device)[:, None]
         best, first = logits.max(dim=1, keepdim=True)
         return logits.scatter(1, chosen, best + 1e-3 * (chosen != first))

@@ -21,7 +21,7 @@ class Tokenizer(nn.Module):
         """(V,) from features `h` (V, d), edges (2, P) and each vertex's patch (V,)."""
         if isinstance(self.scorer, nn.Linear):
             return self.scorer(h)[:, 0]
-        # An edge that leaves its patch goes to a spare vertex. To drop it, the host would have to wait for a count.
+        # Edges between patches are redirected to a dummy vertex. Dropping them would make the CPU wait for the GPU.
         inside = edge_index.where(patch[edge_index[0]] == patch[edge_index[1]], len(h))
         loops = torch.arange(len(h), device=h.device).expand(2, -1)
         return self.scorer(torch.cat([h, h[:1]]), torch.cat([inside, loops], dim=1))[:-1, 0]
@@ -30,7 +30,7 @@ class Tokenizer(nn.Module):
         """Tokens Y (K, patches, d), and g (K, patches): each token's vertex, or -1 if the patch has too few."""
         scores = self.scores(h, edge_index, patch)
         g = best_of_each_patch(scores.detach(), patch, patches, self.keep)
-        # Choosing has no gradient. The scorer learns only through this product.
+        # Selecting has no gradient, so the scorer learns only through this product.
         return h[g] * (scores[g].sigmoid() * (g >= 0))[..., None], g
 
 
@@ -39,15 +39,15 @@ def best_of_each_patch(scores: Tensor, patch: Tensor, patches: int, keep: int) -
     by_score = scores.argsort(descending=True, stable=True)
     in_patch, then_by_patch = patch[by_score].sort(stable=True)
     rank = torch.arange(len(patch), device=patch.device) - torch.searchsorted(in_patch, in_patch)
-    g = patch.new_full((keep + 1, patches), -1)  # the spare row takes every rank from `keep` on
+    g = patch.new_full((keep + 1, patches), -1)  # the extra row receives all lower ranks, and is dropped
     g[rank.clamp_max(keep), in_patch] = by_score[then_by_patch]
     return g[:keep]
 
 
 def up_pool_to_kept(z: Tensor, g: Tensor, vertices: int) -> Tensor:
     """(V, d) Eq. 12 as printed: tokens `z` (K, patches, d) return to their vertices, and the rest get zero."""
-    spare_row_last = z.new_zeros(vertices + 1, z.shape[-1]).index_put((g,), z)
-    return spare_row_last[:-1]
+    padded = z.new_zeros(vertices + 1, z.shape[-1]).index_put((g,), z)  # missing tokens, at g = -1, go to the last row
+    return padded[:-1]
 
 
 def up_pool_to_patch(z: Tensor, g: Tensor, patch: Tensor) -> Tensor:

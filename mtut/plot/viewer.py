@@ -71,7 +71,8 @@ def show(
     wire = len(mesh.faces) <= 2000 if wire is None else wire
     picture[raster.covered] = _pixels(mesh, raster, surface, paint.get("edges"), wire).clip(0, 1)
     panel.imshow(picture)
-    if (dots := paint.get("vertices")) is not None:
+    dots = paint.get("vertices")
+    if dots is not None:
         seen = raster.shows(raster.points) & ~np.isnan(dots[:, 0])
         (x, y, _), area = raster.points[seen].T, np.clip(4000 / max(seen.sum(), 1), 4, 45)
         panel.scatter(x, y, s=area, c=dots[seen], edgecolors="white", linewidths=0.4)
@@ -148,7 +149,8 @@ def label_colours(labels: np.ndarray) -> np.ndarray:
     """Matplotlib's ten colours, then their light forms, then hues spaced by the golden ratio."""
     labels = labels.astype(np.int64)
     hues = 0.25 + 0.7 * plt.get_cmap("hsv")(labels * 0.618034 % 1)[:, :3]
-    return np.where(labels[:, None] < 20, plt.get_cmap("tab20")(labels % 10 * 2 + labels // 10 % 2)[:, :3], hues)
+    index = labels % 10 * 2 + labels // 10 % 2  # tab20 lists each colour and then its light form
+    return np.where(labels[:, None] < 20, plt.get_cmap("tab20")(index)[:, :3], hues)
 
 
 def _pixels(mesh: Mesh, raster: Raster, surface: np.ndarray, colours: np.ndarray | None, wire: bool) -> np.ndarray:
@@ -186,7 +188,7 @@ def _live(mesh: Mesh, surface: np.ndarray, lines: np.ndarray | None, dots: np.nd
     points = mesh.vertices - mesh.vertices.mean(axis=0)
     points = points / np.ptp(points, axis=0).max()
     viewer = meshplot.Viewer({"width": 420, "height": 360})
-    # Three vertices of its own for every face leave meshplot no doubt about what the colours belong to.
+    # Each face gets three vertices of its own, so that meshplot cannot mistake which cells the colours are for.
     faces, matte = np.arange(mesh.faces.size).reshape(-1, 3), {"metalness": 0.0, "roughness": 0.8}
     surface = surface if lines is None else 0.35 * surface  # lines are one pixel wide, and need a dark ground
     viewer.add_mesh(points[mesh.faces.ravel()], faces, surface.reshape(-1, 3), shading=matte)

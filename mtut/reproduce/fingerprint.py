@@ -94,7 +94,7 @@ def summarise_inputs(model: Model) -> dict[str, str]:
 
 @torch.enable_grad()
 def probe_network(model: Model) -> list[float]:
-    """The loss and the gradient's norm in one training step, and the sizes of the logits before and after `refine`."""
+    """The loss and the gradient's norm in one training step, a norm of the logits, and a norm of refined logits."""
     with torch.no_grad():
         for parameter in model.parameters():  # weights that start at 0 or 1 would hide the layers that use them
             parameter.add_(0.05 * _pattern(parameter))
@@ -110,8 +110,9 @@ def probe_network(model: Model) -> list[float]:
     gradient = torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
     with torch.no_grad():
         logits, batch = voted_logits(model, [data], votes=0)
-        refined = model.refine(logits, batch)
-    return _rounded(loss, gradient.norm(), logits.norm(), (refined * (1 + _pattern(refined))).norm())
+        noise = _pattern(logits)
+        refined = model.refine(3 * noise, batch)  # an untrained network's logits are too smooth to need refining
+    return _rounded(loss, gradient.norm(), (logits * (1 + noise)).norm(), refined.norm())
 
 
 def probe_loss(recipe: MixtureRecipe) -> list[float]:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from mtut import MtutError
 from mtut.datasets import Unavailable
-from mtut.datasets.download import Archive, unpacked
+from mtut.datasets.download import Archive, ensure_unpacked
 
 FILES = {f"pets/{name}/a.obj": np.random.default_rng(0).bytes(100_000) for name in ("cat", "dog")}
 
@@ -82,8 +82,8 @@ def server(home):
 )
 def test_downloads_once(server, home, content):
     server.pages["/official"] = content
-    assert (unpacked(server.pets) / "cat/a.obj").read_bytes() == FILES["pets/cat/a.obj"]
-    assert unpacked(server.pets) == home / "pets"
+    assert (ensure_unpacked(server.pets) / "cat/a.obj").read_bytes() == FILES["pets/cat/a.obj"]
+    assert ensure_unpacked(server.pets) == home / "pets"
     assert server.asked == ["/official"]
     assert [path.name for path in home.iterdir()] == ["pets"]
 
@@ -93,7 +93,7 @@ def test_shows_progress(server, monkeypatch, capsys):
         "mtut.progress.tqdm", lambda *a, **options: tqdm(*a, **options | {"delay": 0, "disable": False})
     )
     server.pages["/official"] = tar()
-    unpacked(server.pets)
+    ensure_unpacked(server.pets)
     assert "downloading official" in capsys.readouterr().err
 
 
@@ -115,15 +115,15 @@ def test_a_failure_tells_the_manual_route_and_leaves_nothing(server, home, cause
     content, server.missing = FAILURES[cause]
     server.pages = {"/official": content} if content else {}
     with pytest.raises(Unavailable, match=f"{cause}.*by hand, download {server.pets.url} into"):
-        unpacked(server.pets)
+        ensure_unpacked(server.pets)
     assert list(home.parent.rglob("*")) == [home]
     server.pages, server.missing = {"/official": tar()}, 0
-    assert unpacked(server.pets).is_dir()
+    assert ensure_unpacked(server.pets).is_dir()
 
 
 def test_a_zip_cannot_write_outside(server, home):
     server.pages["/official"] = zipped(FILES | {"../../../escaped": b""})
-    folder = unpacked(server.pets)
+    folder = ensure_unpacked(server.pets)
     assert list(home.parent.rglob("escaped")) == [folder / "escaped"]
 
 
@@ -134,13 +134,13 @@ def test_an_interrupt_leaves_nothing(server, home, monkeypatch):
     monkeypatch.setattr(tqdm, "update", interrupt)
     server.pages["/official"] = tar()
     with pytest.raises(KeyboardInterrupt, match="interrupted.*by hand"):
-        unpacked(server.pets)
+        ensure_unpacked(server.pets)
     assert not list(home.iterdir())
 
 
 def test_the_manual_route_works(server, home):
     (home / "pets.tar.gz").write_bytes(tar())
-    assert (unpacked(server.pets) / "dog").is_dir()
+    assert (ensure_unpacked(server.pets) / "dog").is_dir()
     assert not server.asked
 
 
@@ -148,23 +148,23 @@ def test_a_mirror_url_replaces_the_official_address(server, monkeypatch):
     monkeypatch.setenv("MTUT_MIRROR", f"{server.url}/mirror/")
     server.pages = {"/official": tar()}
     with pytest.raises(Unavailable, match="404"):
-        unpacked(server.pets)
+        ensure_unpacked(server.pets)
     server.pages["/mirror/pets.zip"] = zipped()
-    assert (unpacked(server.pets) / "dog").is_dir()
+    assert (ensure_unpacked(server.pets) / "dog").is_dir()
     assert "/official" not in server.asked
 
 
 def test_an_empty_mirror_folder_means_offline(server, tmp_path, monkeypatch):
     monkeypatch.setenv("MTUT_MIRROR", str(tmp_path))
     with pytest.raises(Unavailable, match="holds no archive"):
-        unpacked(server.pets)
+        ensure_unpacked(server.pets)
     (tmp_path / "pets.tar.bz2").write_bytes(tar(mode="w:bz2"))
-    assert (unpacked(server.pets) / "dog").is_dir()
+    assert (ensure_unpacked(server.pets) / "dog").is_dir()
     assert not server.asked
 
 
 def test_a_folder_that_lost_a_mesh_is_noticed(server):
     server.pages["/official"] = tar()
-    (unpacked(server.pets) / "cat/a.obj").unlink()
+    (ensure_unpacked(server.pets) / "cat/a.obj").unlink()
     with pytest.raises(MtutError, match="1 meshes where 2"):
-        unpacked(server.pets)
+        ensure_unpacked(server.pets)

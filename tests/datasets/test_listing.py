@@ -1,4 +1,4 @@
-"""Data sets listed in a CSV, folds, and fine-tuning."""
+"""Data sets that are listed in a CSV."""
 
 import numpy as np
 import pytest
@@ -80,3 +80,9 @@ def test_a_csv_of_label_files_segments(folder):
         np.savetxt(folder / f"{n}.seg", np.arange(80) % 3, "%d")
     data = listed(folder, table([(f"ball/{n}.obj", f"{n}.seg") for n in range(5)]))
     assert (data.segment, data.classes, data.test[0].truth.faces[:4].tolist()) == (True, list("012"), [0, 1, 2, 0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", ["é", "×", "Ü", "€", "così", "maní", "À la œil"])
+def test_short_accented_labels_are_read_in_every_encoding(folder, encoding, label):
+    assert listed(folder, f"file,label\nring/0.obj,{label}".encode(encoding)).classes == [label]

@@ -1,5 +1,7 @@
 import pytest
+import torch
 
+from mtut import MtutError
 from mtut.mesh import Mesh, shapes
 from mtut.model import Task
 from mtut.ngd import NGDTransformer
@@ -17,3 +19,33 @@ def test_more_eigenvectors_and_navigators_than_vertices(mesh, encoding):
     model = NGDTransformer(Task(2), encoding=encoding, navigators=256).eval()
     batch = collate(model, prepare(model, [mesh]))
     assert batch.eigenvectors.shape[1] == 16 and model(batch).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"encoding": "laplacian"},
+        {"encoding": "none"},
+        {"navigators": 100},
+        {"pooling": "topk"},
+        {"up_pooling": "kept"},
+        {"geodesics": "edges"},
+        {"skip": False},
+        {"keep": 16},
+    ],
+    ids=str,
+)
+def test_every_variant_trains_all_its_weights_on_large_and_tiny_meshes(settings, lumpy, device):
+    torch.manual_seed(0)
+    model = NGDTransformer(Task(3, segment=True), width=16, **settings).to(device)
+    logits = model(collate(model, prepare(model, [shapes.tetrahedron(), lumpy(0, shapes.icosphere(2))])))
+    logits.square().sum().backward()
+    assert logits.shape == (324, 3)
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    assert all(layer.w_qkv.grad.any() for layer in model.encoder.layers)
+
+
+def test_bad_settings():
+    for settings in [{"encoding": "sine"}, {"width": 30}, {"alpha": 0}]:
+        with pytest.raises(MtutError):
+            NGDTransformer(Task(2), **settings)

@@ -43,7 +43,7 @@ def test_the_committed_results_are_current(name, marks):
         ("ngd-coseg", "mtut.ngd.network.NGDTransformer.refine", Model.refine),
         ("experts-shrec11-10", "mtut.experts.meshwalker.MeshWalker.loss", lambda self, logits, *_: -logits.sum()),
         ("mme-human", "mtut.mme.gate.position_codes", torch.zeros),
-        ("mme-human", "mtut.mme.losses.STILL_AGREE", 0.8),
+        ("mme-human", "mtut.mme.losses.CAP_PROBABILITY", 0.8),
     ],
 )
 def test_an_edited_layer_makes_its_results_stale(name, target, edit, monkeypatch):

@@ -6,7 +6,7 @@ from mtut import config
 from mtut.reproduce import runner
 from mtut.reproduce.experiments import EXPERIMENTS
 from mtut.reproduce.fingerprint import Fingerprints
-from mtut.reproduce.rows import Experiment, Row
+from mtut.reproduce.rows import Experiment, Row, mixture_row, network_rows
 from mtut.reproduce.tables import summary
 
 
@@ -37,3 +37,26 @@ def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeyp
     for _ in range(2):  # the second time, nothing is stale
         runner.reproduce("tiny", stale=True)
     assert seeds[3:] == [0, 1] and "STALE" not in summary("tiny", marks=Fingerprints("smoke"))
+
+
+def test_a_mixture_row_reuses_its_experts_and_stores_their_comparison(folder, tmp_path, monkeypatch, epochs_run):
+    monkeypatch.setenv("MTUT_DATA", str(tmp_path))
+    monkeypatch.setattr(config, "checkout_data", lambda: tmp_path)
+    experts = network_rows(folder.name, ["hmc", "meshwalker"], changes={"epochs": 3}, seeds=(0,), validation=0.5)
+    mixture = mixture_row("both", experts, changes={"epochs": 1, "balance": 0.25}, seeds=(0, 1))
+    monkeypatch.setitem(EXPERIMENTS, "experts", Experiment("Each alone", experts))
+    monkeypatch.setitem(EXPERIMENTS, "mixed", Experiment("Together", [mixture], compared=True))
+    alone = [row["accuracy"] for row in runner.reproduce("experts")["rows"]]
+    epochs_run.clear()
+    (row,) = runner.reproduce("mixed")["rows"]
+
+    assert epochs_run == [1] * 6  # for each seed, the mixture and two controls, but no expert
+    for seed, run in enumerate(row["runs"]):
+        assert (run["seed"], run["split"], run["mean_lambda"]) == (seed, "validation", 0.25)
+        assert sum(run["chosen"]) == run["meshes"] == 4
+        scores = {method: metrics["accuracy"]["score"] for method, metrics in run["comparison"].items()}
+        assert [scores["1: hmc"], scores["2: meshwalker"]] == alone  # on the experts' split, whatever the seed
+        assert scores["mixture"] == run["accuracy"]
+        assert scores["oracle"] >= max(alone) and "2: meshwalker, trained on alone" in scores
+    table = summary("mixed", marks=Fingerprints("smoke"))
+    assert "soft average" in table and "STALE" not in table

@@ -86,5 +86,21 @@ def test_a_mixture_stays_on_one_device(monkeypatch):
         train("mme", "toy")
 
 
-def test_the_model_is_on_the_chosen_device(toy_run):
-    assert next(load_run(toy_run).model.parameters()).device.type == choose_device().type
+def test_a_run_is_loaded_onto_the_chosen_device(toy_run, monkeypatch):
+    # The meta device is a second device that every machine has.
+    monkeypatch.setattr("mtut.training.run.choose_device", torch.device)
+    for name in ("meta", "cpu"):
+        assert {tensor.device.type for tensor in load_run(toy_run, device=name).model.state_dict().values()} == {name}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "variable", "argument", "expected"),
+    [(0, "", None, "cpu"), (2, "", None, "cuda"), (2, "cpu", None, "cpu"), (2, "cpu", "cuda:1", "cuda:1")],
+)
+def test_the_argument_goes_before_the_variable_and_the_variable_before_the_gpu(
+    monkeypatch, gpus, variable, argument, expected
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setenv("MTUT_DEVICE", variable)
+    assert choose_device(argument) == torch.device(expected)

@@ -22,11 +22,15 @@ def test_seeds_differ(folder):
     assert train("hmc", folder, seed=0).history[0]["loss"] != train("hmc", folder, seed=1).history[0]["loss"]
 
 
-def test_validation_is_cut_from_training_and_recorded(folder):
-    run = train("hmc", folder, validation=0.25)
-    assert [len(part) for part in run.record["split"].values()] == [6, 2, 2]
-    assert run.history[-1]["validation"] in (0, 0.5, 1)
-    assert run.evaluate(folder) == run.metrics
+def test_validation_is_cut_from_training_and_recorded(toy):
+    run, data = train("hmc", toy, validation=0.25, epochs=3), toy.with_validation(0.25, seed=0)
+    split = run.record.split
+    assert (len(split.train), len(split.test)) == (54, 24)
+    assert set(split.validation) == {e.mesh.digest for e in toy.train} - set(split.train)
+    right = [run.predict(example)["label"] == example.label for example in data.validation]
+    assert 0 < sum(right) < 18  # partly trained, so a score of the wrong meshes would differ
+    assert run.history[-1]["validation"] == pytest.approx(sum(right) / 18)
+    assert run.evaluate(toy) == run.metrics
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-"""Predicting on files as users have them."""
-
 import json
 import shutil
 from dataclasses import replace

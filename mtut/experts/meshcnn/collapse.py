@@ -45,10 +45,10 @@ def collapse(surface: Surface, order: np.ndarray, targets: np.ndarray) -> tuple[
     Returns the new surface, and pairs (new edge, old edge) that list each new edge's group.
     """
     corner, edge = surface.faces.flatten(), surface.face_edges.flatten()
-    spare = np.bincount(surface.mesh) - targets
-    kept_faces, heirs = _collapse(corner, edge, surface.mesh, order, spare)
-    kept = heirs[:, 0] < 0
-    renumber, (survivor, old) = np.cumsum(kept) - 1, _groups(heirs)
+    excess = np.bincount(surface.mesh) - targets
+    kept_faces, merged_into = _collapse(corner, edge, surface.mesh, order, excess)
+    kept = merged_into[:, 0] < 0
+    renumber, (survivor, old) = np.cumsum(kept) - 1, _groups(merged_into)
     faces, face_edges = corner.reshape(-1, 3)[kept_faces], renumber[edge.reshape(-1, 3)[kept_faces]]
     return Surface(faces, face_edges, surface.mesh[kept]), renumber[survivor], old
 
@@ -69,21 +69,25 @@ def _neighbours(edge: np.ndarray, edges: int) -> np.ndarray:
 
 @numba.njit(cache=True)
 def _collapse(
-    corner: np.ndarray, edge: np.ndarray, mesh: np.ndarray, order: np.ndarray, spare: np.ndarray
+    corner: np.ndarray, edge: np.ndarray, mesh: np.ndarray, order: np.ndarray, excess: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Edits `corner` and `edge` (3 F,). Returns which faces are left, and the one or two heirs of each lost edge."""
+    """Edits `corner` and `edge` (3 F,) in place. `excess` counts the edges that each mesh has yet to lose.
+
+    Returns which faces are left, and (E, 2) the one or two edges that each removed edge was merged into, or -1.
+    """
     degree, twin, side_of = np.bincount(edge), np.full(len(edge), -1), np.full(len(mesh), -1)
     for h, e in enumerate(edge):
         t, side_of[e] = side_of[e], h
         if t >= 0 and degree[e] == 2 and corner[h] == corner[_next(t)] and corner[t] == corner[_next(h)]:
             twin[h], twin[t] = t, h
-    kept_faces, heirs = np.ones(len(edge) // 3, np.bool_), np.full((len(mesh), 2), -1)
-    mark, ring, stamp, busy = np.full(corner.max() + 1, -1), np.empty(len(edge), np.int64), 0, True
-    while busy:
-        busy = False
+    kept_faces, merged_into = np.ones(len(edge) // 3, np.bool_), np.full((len(mesh), 2), -1)
+    mark, stamp = np.full(corner.max() + 1, -1), 0  # the neighbours of u are marked with a new stamp for each edge
+    ring, changed = np.empty(len(edge), np.int64), True
+    while changed:
+        changed = False
         for e in order:
             h = side_of[e]
-            if spare[mesh[e]] <= 0 or heirs[e, 0] >= 0 or twin[h] < 0:
+            if excess[mesh[e]] <= 0 or merged_into[e, 0] >= 0 or twin[h] < 0:
                 continue
             t, stamp, shared = twin[h], stamp + 1, 0
             valence_u = _fan(h, twin, ring)
@@ -99,11 +103,13 @@ def _collapse(
                 corner[side] = u
             for column, side in enumerate((h, t)):
                 a, b = twin[_next(side)], twin[_next(_next(side))]  # the outer sides, which now meet
-                heirs[e, column] = heirs[edge[b], 0] = edge[a]
-                twin[a], twin[b], edge[b], side_of[edge[a]] = b, a, edge[a], a
+                merged_into[e, column] = merged_into[edge[b], 0] = edge[a]
+                twin[a], twin[b] = b, a
+                edge[b], side_of[edge[a]] = edge[a], a
                 kept_faces[side // 3] = False
-            spare[mesh[e]], busy = spare[mesh[e]] - 3, True
-    return kept_faces, heirs
+            excess[mesh[e]] -= 3
+            changed = True
+    return kept_faces, merged_into
 
 
 @numba.njit(cache=True)
@@ -111,27 +117,30 @@ def _fan(first: int, twin: np.ndarray, ring: np.ndarray) -> int:
     """Fill `ring` with the sides that leave the same vertex as `first`, and count them; 0 on a boundary."""
     side, count = first, 0
     while side >= 0:
-        ring[count], count, side = side, count + 1, twin[_next(_next(side))]
+        ring[count] = side
+        count += 1
+        side = twin[_next(_next(side))]
         if side == first:
             return count
     return 0
 
 
 @numba.njit(cache=True)
-def _groups(heirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs (survivor, old edge), each once, by following every old edge's heirs."""
+def _groups(merged_into: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs (survivor, old edge), each once, found by a depth-first search from every old edge."""
     survivors = []
-    olds = []
-    reached, stack = np.full(len(heirs), -1), np.empty(len(heirs), np.int64)
-    for old in range(len(heirs)):
+    old_edges = []
+    reached, stack = np.full(len(merged_into), -1), np.empty(len(merged_into), np.int64)
+    for old in range(len(merged_into)):
         stack[0], depth = old, 1
         while depth:
             depth -= 1
             e = stack[depth]
-            if heirs[e, 0] < 0:
+            if merged_into[e, 0] < 0:
                 survivors.append(e)
-                olds.append(old)
-            for heir in (heirs[e, 0], heirs[e, 1]):
-                if heir >= 0 and reached[heir] != old:
-                    stack[depth], depth, reached[heir] = heir, depth + 1, old
-    return np.array(survivors), np.array(olds)
+                old_edges.append(old)
+            for target in (merged_into[e, 0], merged_into[e, 1]):
+                if target >= 0 and reached[target] != old:
+                    stack[depth], reached[target] = target, old
+                    depth += 1
+    return np.array(survivors), np.array(old_edges)

@@ -18,7 +18,7 @@ from mtut.layers.pooling import argsort_per_mesh
 from mtut.layers.sparse import average, average_of_three
 from mtut.mesh import Mesh
 from mtut.mesh.descriptors import context_channels, context_features
-from mtut.mesh.features import cell_features, log_scaled
+from mtut.mesh.features import DIHEDRAL, HEIGHT_RATIOS, OPPOSITE_ANGLES, cell_features, log_scaled
 from mtut.model import Model, Standardise, Task, mlp, to_tensors
 
 
@@ -109,13 +109,14 @@ class MeshCNN(Model):
         flips: float = 0.0,
     ) -> None:
         super().__init__(task)
-        if min(widths, default=0) < 1 or len(keep) < len(widths) - task.segment:
+        pooled_stages = len(widths) - 1 if task.segment else len(widths)
+        if min(widths, default=0) < 1 or len(keep) < pooled_stages:
             raise MtutError("MeshCNN needs positive `widths`, and a share to `keep` for each pooled stage")
-        self.keep, self.signed, self.context = keep[: len(widths) - task.segment], signed, context
+        self.keep, self.signed, self.context = keep[:pooled_stages], signed, context
         if flips and task.segment:
             raise MtutError("flips would move the borders between parts, so only a classifier takes them")
         self.flips = flips
-        channels = 5 + context * context_channels(task.aligned)
+        channels = 5 + (context_channels(task.aligned) if context else 0)
         self.standardise = Standardise(channels)
         if task.segment:
             self.down = nn.ModuleList(SegmenterStage(a, b, units) for a, b in pairwise([channels, *widths]))
@@ -129,22 +130,21 @@ class MeshCNN(Model):
     def prepare(self, mesh: Mesh) -> Data:
         """(E, 5): the dihedral angle, the two opposite angles, and the two ratios of height to length."""
         features = cell_features(mesh)
-        x = (log_scaled(features) if self.signed else features)[1][:, [0, 2, 3, 4, 5]]
-        if not self.signed:
-            x[:, 0] = np.pi - np.abs(x[:, 0])
+        _, on_edges, _ = log_scaled(features) if self.signed else features
+        dihedral = on_edges[:, DIHEDRAL] if self.signed else np.pi - np.abs(on_edges[:, DIHEDRAL])
+        x = np.column_stack([dihedral, on_edges[:, OPPOSITE_ANGLES], on_edges[:, HEIGHT_RATIOS]])
         if self.context:
             x = np.concatenate([x, context_features(mesh, self.task.aligned)[mesh.edges].mean(axis=1)], axis=1)
-        itself = {"points": mesh.vertices, "triangles": mesh.faces} if self.flips else {}
-        return EdgeData(**to_tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **itself))
+        for_flips = {"points": mesh.vertices, "triangles": mesh.faces} if self.flips else {}
+        return EdgeData(**to_tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **for_flips))
 
     def preparation(self) -> dict[str, Any]:
         return {"signed": self.signed, "context": self.context, "flips": bool(self.flips)}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and self.flips:
-            data.update(
-                self.prepare(flip_and_slide(Mesh(data.points.numpy(), data.triangles.numpy()), self.flips, rng))
-            )
+            mesh = Mesh(data.points.numpy(), data.triangles.numpy())
+            data.update(self.prepare(flip_and_slide(mesh, self.flips, rng)))
         return data
 
     def calibrate(self, batch: Batch) -> None:
@@ -154,11 +154,14 @@ class MeshCNN(Model):
         """The last features; each stage's features just before pooling; and the levels, finest first."""
         x, skips = self.standardise(batch.x), []
         surface = Surface(*(batch[key].numpy(force=True) for key in ("faces", "face_edges", "batch")))
-        levels = [_level(surface, surface.mesh[:0], surface.mesh[:0], x.device)]
+        no_pairs = np.arange(0)  # the finest level has no level before it
+        levels = [_level(surface, no_pairs, no_pairs, x.device)]
         for depth, stage in enumerate(self.down):
-            skips.append(x := stage(x, levels[-1]))
+            x = stage(x, levels[-1])
+            skips.append(x)
             if depth < len(self.keep):
-                x, level = pool(x, levels[-1], np.rint(np.multiply(levels[0].sizes, self.keep[depth])).astype(int))
+                targets = np.rint(np.multiply(levels[0].sizes, self.keep[depth])).astype(int)
+                x, level = pool(x, levels[-1], targets)
                 levels.append(level)
         return x, skips, levels
 
@@ -176,7 +179,7 @@ class MeshCNN(Model):
         ):
             unpooled = average(narrow(x, coarse), coarse.old, len(skip), coarse.new)
             x = stage(torch.cat([unpooled, skip], dim=1), fine)
-        return average_of_three(self.head(x), batch.face_edges)  # the paper labels edges, and we faces
+        return average_of_three(self.head(x), batch.face_edges)  # the paper labels edges, but our labels are on faces
 
 
 def pool(x: Tensor, level: Level, targets: np.ndarray) -> tuple[Tensor, Level]:

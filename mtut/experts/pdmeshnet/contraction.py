@@ -39,7 +39,8 @@ def contract(graphs: Graphs, scores: Tensor, keep: float) -> tuple[Graphs, Tenso
     owner = mesh[links[0, order]]
     counts = np.bincount(owner)
     from_top = np.cumsum(counts)[owner] - np.arange(len(order))  # 1 for each mesh's best link
-    cluster = connected(len(mesh), *links[:, order[from_top <= (1 - keep) * counts[owner] + 1e-6]]).astype(np.int64)
+    contracted = order[from_top <= (1 - keep) * counts[owner] + 1e-6]
+    cluster = connected(len(mesh), *links[:, contracted]).astype(np.int64)
 
     clusters, (first, second) = cluster.max() + 1, cluster[links]
     crossing, successor = first != second, np.full(len(order), -1)
@@ -48,5 +49,5 @@ def contract(graphs: Graphs, scores: Tensor, keep: float) -> tuple[Graphs, Tenso
     mesh_of_cluster = np.empty(clusters, np.int64)
     mesh_of_cluster[cluster] = mesh
     results = mesh_of_cluster, np.stack(np.divmod(keys, clusters)), cluster, successor
-    new_mesh, new_links, *maps = (torch.from_numpy(array).to(scores.device) for array in results)
-    return graphs_of(new_mesh, new_links), maps[0], maps[1]
+    new_mesh, new_links, node_map, link_map = (torch.from_numpy(array).to(scores.device) for array in results)
+    return graphs_of(new_mesh, new_links), node_map, link_map

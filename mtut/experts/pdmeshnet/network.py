@@ -19,7 +19,7 @@ from mtut.layers.sparse import average, mix
 from mtut.mesh import Mesh
 from mtut.mesh.core import NEXT, PREVIOUS
 from mtut.mesh.descriptors import context_channels, context_features
-from mtut.mesh.features import LOG_RANGE, cell_features
+from mtut.mesh.features import LOG_RANGE, dihedral_angles
 from mtut.model import Model, Standardise, Task, mlp, to_tensors
 
 Pair = Sequence[Tensor]  # primal features (N, d) and dual features (L, d)
@@ -42,7 +42,7 @@ class Head(nn.Module):
 
 
 class Conv(nn.Module):
-    """Heads side by side. As published, a node hears only its neighbours; with `own` it also hears itself."""
+    """Heads side by side. As published, a node's own features are not used; `own` adds a linear map of them."""
 
     def __init__(self, channels: Sequence[int], width: int, heads: int, own: bool) -> None:
         super().__init__()
@@ -52,9 +52,9 @@ class Conv(nn.Module):
     def forward(self, h: Pair, graphs: Graphs) -> tuple[Pair, Tensor]:
         """New features, and each link's attention (L,) as a mean over heads and directions."""
         *results, alphas = zip(*(head(*h, graphs) for head in self.heads), strict=True)
-        new = [torch.cat(parts, dim=1) if parts[1:] else parts[0] for parts in results]
+        new = [torch.cat(parts, dim=1) if len(parts) > 1 else parts[0] for parts in results]
         if self.own:
-            new = [heard + own(before) for heard, own, before in zip(new, self.own, h, strict=True)]
+            new = [messages + own(before) for messages, own, before in zip(new, self.own, h, strict=True)]
         return [part.relu() for part in new], torch.cat(alphas).detach().view(2 * len(alphas), -1).mean(dim=0)
 
 
@@ -97,7 +97,7 @@ class PDMeshNet(Model):
     Args:
         widths: Each block's channels for one head.
         keep: The share of the links that each pooling leaves uncontracted.
-        own: Whether a node hears itself as well as its neighbours, and ratios are taken as logarithms.
+        own: Whether a node uses its own features as well as its neighbours', and ratios are taken as logarithms.
         context: Whether faces and edges also read `context_features`, which the paper's do not.
     """
 
@@ -116,16 +116,16 @@ class PDMeshNet(Model):
         if min(heads, min(widths, default=0)) < 1 or not 0 < keep <= 1:
             raise MtutError("PD-MeshNet needs positive `widths` and `heads`, and `keep` above 0 and at most 1")
         self.heads, self.keep, self.own, self.context = heads, keep, own, context
-        extra = context * context_channels(task.aligned)
+        extra = context_channels(task.aligned) if context else 0
         inputs = [(1 + extra, 7 + extra), *((heads * width,) * 2 for width in widths[:-1])]
         self.standardise = nn.ModuleList(Standardise(count) for count in inputs[0])
         self.blocks = nn.ModuleList(Block(a, b, heads, own) for a, b in zip(inputs, widths, strict=True))
         if task.segment:
-            rising = [2 * widths[-1], *widths[::-1]]
-            self.middle = Layer(heads * widths[-1], rising[0], heads, own)
-            self.narrow = nn.ModuleList(Layer(a, b, 1, own) for a, b in pairwise(rising))
-            self.vanished = nn.ParameterList(torch.zeros(1, width) for width in rising[1:])
-            self.up = nn.ModuleList(Layer(2 * width, width, 1, own) for width in rising[1:])
+            decoder_widths = [2 * widths[-1], *widths[::-1]]
+            self.middle = Layer(heads * widths[-1], decoder_widths[0], heads, own)
+            self.narrow = nn.ModuleList(Layer(a, b, 1, own) for a, b in pairwise(decoder_widths))
+            self.vanished = nn.ParameterList(torch.zeros(1, width) for width in decoder_widths[1:])
+            self.up = nn.ModuleList(Layer(2 * width, width, 1, own) for width in decoder_widths[1:])
             self.head = mlp(2 * widths[0], task.classes)
         else:
             self.head = mlp(heads * widths[-1], 100, task.classes)
@@ -138,11 +138,12 @@ class PDMeshNet(Model):
         length = np.linalg.norm(corners[:, NEXT] - corners, axis=2).clip(1e-15)
         others = np.stack([(2 * mesh.areas[:, None] / length).clip(1e-30), length[:, PREVIOUS], length[:, NEXT]], 2)
         ratios = (length[..., None] / others).reshape(-1, 3)[mesh.hinges].clip(*LOG_RANGE)  # (2, L, 3)
-        ratios = np.where((ratios[0, :, :1] <= ratios[1, :, :1] * (1 + 1e-6)), ratios, ratios[::-1])
-        edges, x = mesh.face_edges.ravel()[mesh.hinges[0]], mesh.areas[:, None] / mesh.areas.sum()
+        first, second = ratios[:, :, :1]  # the face with the smaller length over height comes first
+        ratios = np.where(first <= second * (1 + 1e-6), ratios, ratios[::-1])
+        edges, x = mesh.hinge_edges, mesh.areas[:, None] / mesh.areas.sum()
         if self.own:
             x, ratios = np.log((x * len(x)).clip(*LOG_RANGE)), np.log(ratios)
-        y = np.concatenate([np.pi - cell_features(mesh)[1][edges, :1], *ratios], axis=1)
+        y = np.concatenate([np.pi - dihedral_angles(mesh)[edges, None], *ratios], axis=1)
         if self.context:
             around = context_features(mesh, self.task.aligned)
             x = np.concatenate([x, around[mesh.faces].mean(axis=1)], axis=1)
@@ -182,8 +183,10 @@ class PDMeshNet(Model):
         for narrow, vanished, up, stored in zip(self.narrow, self.vanished, self.up, before[::-1], strict=True):
             x, y = narrow(h, graphs)
             skip, graphs, cluster, successor = stored
+            # A link that pooling removed has successor -1, and gets the learned vector `vanished`.
             unpooled = x.index_select(0, cluster), torch.cat([vanished, y]).index_select(0, successor + 1)
-            h = up([torch.cat(two, 1) for two in zip(unpooled, _mean_of_heads(skip, self.heads), strict=True)], graphs)
+            skip = _mean_of_heads(skip, self.heads)
+            h = up([torch.cat(pair, dim=1) for pair in zip(unpooled, skip, strict=True)], graphs)
         links = torch.arange(len(h[1]), device=h[1].device).repeat(2)
         return self.head(torch.cat([h[0], average(h[1], graphs.links.flatten(), len(h[0]), links)], dim=1))
 

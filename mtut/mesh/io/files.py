@@ -17,7 +17,7 @@ MAX_BYTES = 500_000_000
 MAX_FACES = 2_000_000  # of a model's input
 
 
-def read(path: str | Path, most_faces: int | None = None) -> Mesh:
+def read(path: str | Path, max_faces: int | None = None) -> Mesh:
     """The file's own vertices and faces, with polygons cut into triangles and nothing repaired."""
     path = Path(path).expanduser()
     with prefix_errors(path):
@@ -32,10 +32,10 @@ def read(path: str | Path, most_faces: int | None = None) -> Mesh:
             raise MtutError(f"{size / 1e6:.0f} MB is over the limit of {MAX_BYTES / 1e6:.0f} MB")
         content = path.read_bytes()
         try:
-            if most_faces:  # before the slow part, and again once polygons are triangles
-                check_size(_least_faces(content, path.suffix.lower()), most_faces)
+            if max_faces:  # before the slow part, and again once polygons are triangles
+                check_size(_least_faces(content, path.suffix.lower()), max_faces)
             mesh = READERS[path.suffix.lower()](content)
-            check_size(len(mesh.faces), most_faces)
+            check_size(len(mesh.faces), max_faces)
             return mesh
         except (MtutError, OSError):
             raise
@@ -43,9 +43,9 @@ def read(path: str | Path, most_faces: int | None = None) -> Mesh:
             raise MtutError(f"not valid {path.suffix[1:].upper()} ({error!r})") from error
 
 
-def check_size(faces: int, most_faces: int | None) -> None:
-    if most_faces and faces > most_faces:
-        raise MtutError(f"{faces:,} faces is over the limit of {most_faces:,}: simplify it first")
+def check_size(faces: int, max_faces: int | None) -> None:
+    if max_faces and faces > max_faces:
+        raise MtutError(f"{faces:,} faces is over the limit of {max_faces:,}: simplify it first")
 
 
 def _least_faces(content: bytes, suffix: str) -> int:
@@ -58,9 +58,9 @@ def _least_faces(content: bytes, suffix: str) -> int:
     return int(declared[1]) if declared else 0
 
 
-def load(path: str | Path, most_faces: int | None = None) -> Mesh:
+def load(path: str | Path, max_faces: int | None = None) -> Mesh:
     """Read a file and repair it. Positions and units stay as they are."""
-    mesh = read(path, most_faces)
+    mesh = read(path, max_faces)
     with prefix_errors(path):
         mesh = repair(mesh)
         if not mesh.areas.any():

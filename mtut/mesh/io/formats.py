@@ -17,7 +17,7 @@ from mtut.mesh.io.polygons import triangulate
 
 def read_obj(content: bytes) -> Mesh:
     """Wavefront OBJ: `v` and `f` lines. Indices count from 1, or back from the latest vertex if negative."""
-    text = re.sub(r"\\[ \t]*\n", " ", uncommented(content))  # a backslash continues a line
+    text = re.sub(r"\\[ \t]*\n", " ", strip_comments(content))  # a backslash continues a line
     points: list[str] = []
     polygons, seen = [], []
     for keyword, rest in re.findall(r"^[ \t]*([vf])(?:[ \t](.*))?$", text, flags=re.MULTILINE):
@@ -35,7 +35,7 @@ def read_obj(content: bytes) -> Mesh:
         table = np.loadtxt(lines, dtype=np.int64, ndmin=2)
         corners, sizes = table.reshape(len(lines), table.shape[1]).ravel(), np.full(len(lines), table.shape[1])
     except ValueError:
-        corners, sizes = end_to_end([line.split() for line in lines])
+        corners, sizes = flatten_polygons([line.split() for line in lines])
     corners = np.where(corners < 0, corners + np.repeat(seen, sizes), corners - 1)
     return triangulate(coordinates(points), corners, sizes)
 
@@ -43,7 +43,7 @@ def read_obj(content: bytes) -> Mesh:
 def obj_tags(content: bytes, keyword: str) -> list[str]:
     """For each face, the name on the latest `g`, `o` or `usemtl` line; "" before the first."""
     tags, name = [], ""
-    for found, rest in re.findall(rf"^[ \t]*(f|{keyword})(?:[ \t](.*))?$", decoded(content), flags=re.MULTILINE):
+    for found, rest in re.findall(rf"^[ \t]*(f|{keyword})(?:[ \t](.*))?$", decode_text(content), flags=re.MULTILINE):
         if found == "f":
             tags.append(name)
         else:
@@ -53,7 +53,8 @@ def obj_tags(content: bytes, keyword: str) -> list[str]:
 
 def read_off(content: bytes) -> Mesh:
     """Geomview OFF in text, with or without colours, and with counts glued to the header as in ModelNet."""
-    header = re.match(r"\s*(?:ST)?C?N?OFF\s*(?:(BINARY)|(\d+)\s+(\d+).*)", text := uncommented(content))
+    text = strip_comments(content)
+    header = re.match(r"\s*(?:ST)?C?N?OFF\s*(?:(BINARY)|(\d+)\s+(\d+).*)", text)
     if not header:
         raise MtutError("it does not start with OFF and two counts, so this is not an OFF mesh")
     if header[1]:
@@ -76,7 +77,7 @@ def read_stl(content: bytes) -> Mesh:
             raise MtutError(f"the file is longer than the {count} triangles that its header promises")
         points = np.frombuffer(content, record, count, offset=84)["corners"].reshape(-1, 3)
     else:
-        text = decoded(content).lower()
+        text = decode_text(content).lower()
         if not re.match(r"\s*solid", text) or "endsolid" not in text.rpartition("endfacet")[2]:
             raise MtutError("the file is cut off, or is not an STL mesh")
         points = coordinates(re.findall(r"^[ \t]*vertex[ \t](.*)", text, flags=re.MULTILINE))
@@ -100,13 +101,13 @@ def read_glb(content: bytes) -> Mesh:
     return Mesh(whole.vertices.round(digits), whole.faces)
 
 
-def decoded(content: bytes) -> str:
+def decode_text(content: bytes) -> str:
     """Text with plain line ends. Only names and comments can be outside ASCII."""
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="backslashreplace").read()
 
 
-def uncommented(content: bytes) -> str:
-    return re.sub(r"#.*", "", decoded(content))
+def strip_comments(content: bytes) -> str:
+    return re.sub(r"#.*", "", decode_text(content))
 
 
 def coordinates(lines: list[str]) -> np.ndarray:
@@ -130,13 +131,13 @@ def counted_lists(lines: list[str], at: int = 0) -> tuple[np.ndarray, np.ndarray
             return table[:, 1:].ravel(), table[:, 0]
     rows = [line.split() for line in lines]
     promised = [int(row[at]) for row in rows]
-    corners, sizes = end_to_end([row[at + 1 : at + 1 + n] for row, n in zip(rows, promised, strict=True)])
+    corners, sizes = flatten_polygons([row[at + 1 : at + 1 + n] for row, n in zip(rows, promised, strict=True)])
     if len(short := np.flatnonzero(sizes != promised)):
         raise MtutError(f"face {short[0]} (counting from 0) is cut off")
     return corners, sizes
 
 
-def end_to_end(polygons: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+def flatten_polygons(polygons: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     """All the polygons' vertex numbers in one array, and how many each polygon has."""
     corners = np.fromiter(map(int, chain.from_iterable(polygons)), np.int64)
     return corners, np.fromiter(map(len, polygons), np.int64)

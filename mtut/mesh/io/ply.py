@@ -8,7 +8,7 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.mesh.core import Mesh
-from mtut.mesh.io.formats import counted_lists, decoded
+from mtut.mesh.io.formats import counted_lists, decode_text
 from mtut.mesh.io.polygons import polygons_of, triangulate
 
 # The sized names, such as float32, are NumPy's own.
@@ -60,7 +60,7 @@ def coloured_ply(mesh: Mesh, colours: np.ndarray) -> bytes:
 
 def _tables(content: bytes) -> dict[str, dict]:
     end = re.search(rb"end_header[ \t]*(\r\n|\n|\r)", content)
-    header = [line.split() for line in decoded(content[: end.start()]).split("\n")] if end else []
+    header = [line.split() for line in decode_text(content[: end.start()]).split("\n")] if end else []
     header = [words for words in header if words]
     if not end or header[:1] != [["ply"]]:
         raise MtutError("there is no PLY header: the file is cut off, or is not a PLY mesh")
@@ -81,7 +81,7 @@ def _tables(content: bytes) -> dict[str, dict]:
 
 def _read_text(body: bytes, elements: list[Element]) -> dict[str, dict]:
     """The vertex columns, and the faces' index lists and colours, from one line a row."""
-    lines = list(filter(str.strip, decoded(body).split("\n")))
+    lines = list(filter(str.strip, decode_text(body).split("\n")))
     if len(lines) != (promised := sum(element.rows for element in elements)):
         cause = "cut off" if len(lines) < promised else "longer than its header says"
         raise MtutError(f"the file is {cause}: {len(lines)} lines for {promised} rows")
@@ -91,7 +91,7 @@ def _read_text(body: bytes, elements: list[Element]) -> dict[str, dict]:
         if rows and element.name == "vertex":
             tables["vertex"] = dict(zip(element.properties, np.loadtxt(rows, ndmin=2).T, strict=True))
         elif rows and element.name == "face":
-            lists = [(at, name) for at, (name, types) in enumerate(element.properties.items()) if types[1:]]
+            lists = [(at, name) for at, (name, types) in enumerate(element.properties.items()) if len(types) == 2]
             if not lists or lists[0][1] not in INDICES:
                 raise MtutError("the faces' first list is not `vertex_indices`")
             tables["face"] = {INDICES[0]: counted_lists(rows, lists[0][0])}
@@ -108,7 +108,7 @@ def _text_colours(lines: list[str], element: Element) -> dict[str, list[float]]:
             for name, types in element.properties.items():
                 if name in columns:
                     columns[name].append(float(words[at]))
-                at += 1 + (int(words[at]) if types[1:] else 0)
+                at += 1 + (int(words[at]) if len(types) == 2 else 0)
         return columns
     return {}
 
@@ -122,13 +122,13 @@ def _read_binary(body: bytes, elements: list[Element]) -> dict[str, dict]:
         while left:  # read rows in runs whose lists are as long as those of the run's first row
             layout = _row_layout(body, offset, element)
             run = np.frombuffer(body, layout, min(left, reach, (len(body) - offset) // layout.itemsize), offset)
-            for count in (f"{name} count" for name, types in element.properties.items() if types[1:]):
+            for count in (f"{name} count" for name, types in element.properties.items() if len(types) == 2):
                 run = run[: np.append(run[count] == run[count][0], False).argmin()]
             runs.append(run)
             offset, left, reach = offset + run.nbytes, left - len(run), 2 * len(run)
         for name, types in element.properties.items() if runs else ():
             column = np.concatenate([run[name].ravel() for run in runs])
-            sizes = np.concatenate([run[f"{name} count"] for run in runs]) if types[1:] else None
+            sizes = np.concatenate([run[f"{name} count"] for run in runs]) if len(types) == 2 else None
             tables.setdefault(element.name, {})[name] = column if sizes is None else (column, sizes)
     return tables
 
@@ -138,11 +138,11 @@ def _row_layout(body: bytes, offset: int, element: Element) -> np.dtype:
     fields: list[tuple] = []
     for name, types in element.properties.items():
         shape = []
-        if types[1:] and offset + types[0].itemsize <= len(body):
+        if len(types) == 2 and offset + types[0].itemsize <= len(body):
             shape = [int(np.frombuffer(body, types[0], 1, offset)[0])]
             fields.append((f"{name} count", types[0]))
             offset += types[0].itemsize
-        elif types[1:]:
+        elif len(types) == 2:
             raise MtutError("the file is cut off")
         fields.append((name, types[-1], tuple(shape)))
         offset += types[-1].itemsize * (shape[0] if shape else 1)
