@@ -206,7 +206,7 @@ def reproduce(
     names, failed = list(dict.fromkeys(ids or EXPERIMENTS)), False
     for name in names:
         experiment_of(name)  # a mistyped name should not wait for the experiments before it
-    marks = Fingerprints(preset)
+    fingerprints = Fingerprints(preset)
     if listing and not ids:
         print(verdicts_table(preset))
     for name in names:
@@ -218,7 +218,7 @@ def reproduce(
             print(f"mtut: {name} was not run: {error}", file=sys.stderr)
             failed = True
         else:
-            print(summary(name, preset, marks))
+            print(summary(name, preset, fingerprints))
     raise typer.Exit(int(failed))
 
 

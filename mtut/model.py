@@ -18,7 +18,7 @@ class Task:
 
     Attributes:
         classes: How many classes, or parts, there are.
-        aligned: Whether all meshes stand the same way up and round.
+        aligned: Whether all meshes have the same orientation.
         segment: Whether every face gets a label, or the whole mesh one.
         faces: The working size, to which meshes far from it are remeshed. None takes them as they are.
         watertight: Whether every mesh is first replaced by a closed skin, as for polygon soup.
@@ -55,7 +55,7 @@ class Model(nn.Module):
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """Augmentation or walks, drawn each time a mesh is used. `data` is a shallow copy: never edit its tensors.
 
-        By default, training on unaligned data turns `data.pos` at random.
+        By default, training on unaligned data rotates `data.pos` at random.
         """
         if self.training and not self.task.aligned and data.pos is not None:
             data.pos = data.pos @ torch.from_numpy(random_rotation(rng)).to(data.pos.dtype)

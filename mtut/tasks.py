@@ -1,6 +1,6 @@
 """Classification and segmentation. Each has one class here, with its targets, its scores and its results.
 
-Training and prediction call these methods, and so do not need to ask which of the two they are doing.
+Training and prediction call these methods. A network reads `task.segment` itself, to choose its head.
 """
 
 from abc import ABC, abstractmethod
@@ -30,8 +30,8 @@ UNFAMILIAR = "unlike any training mesh"
 class TaskType(ABC):
     """What depends on whether the whole mesh gets a label, or each of its faces."""
 
-    does: str  # "classifies" or "segments", which is also the attribute by which a `Model` says that it can
-    verb: str
+    does: str  # "classifies" or "segments": the name of the matching flag on `Model`
+    verb: str  # "classify" or "segment"
     labels: str  # what the labels are called
     stretch: float  # the standard deviation of a training copy's scale along each axis
 
@@ -93,7 +93,7 @@ class TaskType(ABC):
 
     @abstractmethod
     def result(self, probabilities: Tensor, classes: list[str], unfamiliar: bool | None) -> Result:
-        """A prediction as `Run.predict` returns it, but for its "file"."""
+        """A prediction as `Run.predict` returns it, without the "file" key."""
 
     @abstractmethod
     def describe(self, result: Result) -> str:
@@ -266,7 +266,7 @@ CLASSIFICATION, SEGMENTATION = Classification(), Segmentation()
 
 
 def task_type(source: Task | Dataset) -> TaskType:
-    """What a model's task, or a data set's labels, call for."""
+    """`SEGMENTATION` if the task or data set labels faces, and otherwise `CLASSIFICATION`."""
     return SEGMENTATION if source.segment else CLASSIFICATION
 
 

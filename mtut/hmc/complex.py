@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mtut import MtutError
-from mtut.mesh.core import NEXT, Mesh
+from mtut.mesh.core import NEXT, PREVIOUS, Mesh
 
 # Each neighbourhood matrix, with the rank of its rows and the rank of its columns.
 NEIGHBOURHOODS = {
@@ -66,9 +66,9 @@ def _faces_sharing_an_edge(mesh: Mesh) -> np.ndarray:
         at = np.flatnonzero(edge[gap:] == edge[:-gap])
         found.append(np.stack([side[at], side[at + gap]]))
     sides = np.concatenate(found, axis=1)
-    apex = mesh.faces[:, [2, 0, 1]].ravel()[sides]  # the corner opposite each side
+    apex = mesh.faces[:, PREVIOUS].ravel()[sides]  # the corner opposite each side
     if (apex[0] == apex[1]).any() or (mesh.edges[:, 0] == mesh.edges[:, 1]).any():
-        raise MtutError("a face is repeated or repeats a corner, so it is no cell: `repair` the mesh first")
+        raise MtutError("a face is repeated or repeats a corner, so it is not a valid cell: `repair` the mesh first")
     return sides // 3
 
 

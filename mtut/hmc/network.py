@@ -60,7 +60,7 @@ class HMC(Model):
         self.residual, self.scaled, self.stretch = residual, scaled, stretch
         self.standardise = nn.ModuleList(Standardise(d) for d in CHANNELS)
         self.layers = nn.ModuleList(
-            HMCLayer((width,) * 3 if depth else CHANNELS, width, activation) for depth in range(layers)
+            HMCLayer(CHANNELS if depth == 0 else (width,) * 3, width, activation) for depth in range(layers)
         )
         self.head = nn.Linear(width if task.segment else 3 * width, task.classes)
         if task.segment:
@@ -78,7 +78,7 @@ class HMC(Model):
         return {"scaled": self.scaled}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
-        """In training, turn an unaligned mesh at random, and stretch it if asked."""
+        """In training, rotate an unaligned mesh at random, and stretch it if asked."""
         if self.training and not self.task.aligned:  # a rotation changes only positions and normals
             turn = torch.from_numpy(random_rotation(rng)).float()
             data.x_0 = (data.x_0.reshape(-1, 3) @ turn).view_as(data.x_0)  # each row is two vectors
@@ -99,7 +99,7 @@ class HMC(Model):
         h = tuple(standardise(batch[f"x_{rank}"]) for rank, standardise in enumerate(self.standardise))
         for depth, layer in enumerate(list(self.layers)[:layers]):
             new = layer(h, batch)
-            h = tuple(map(torch.add, h, new)) if self.residual and depth else new
+            h = tuple(map(torch.add, h, new)) if self.residual and depth > 0 else new
         return h
 
     def embed(self, batch: Batch) -> Tensor:
@@ -113,10 +113,10 @@ class HMC(Model):
         """
         if not self.task.segment:
             return self.head(self.embed(batch))
-        h = h_0, h_1, h_2 = self.encode(batch)
+        h_0, h_1, h_2 = self.encode(batch)
         corners = h_0.index_select(0, batch.face.flatten()).unflatten(0, (3, -1)).mean(dim=0)
         sides = h_1.index_select(0, batch.incidence_2[0]).unflatten(0, (-1, 3)).mean(dim=1)
-        of_mesh = self.whole(_means(h, batch))
+        of_mesh = self.whole(_means((h_0, h_1, h_2), batch))
         whole = torch.cat([row.expand(sizes[2], -1) for row, sizes in zip(of_mesh, batch.sizes, strict=True)])
         return self.head((self.around(torch.cat([corners, sides, h_2], dim=1)) + whole).relu())
 

@@ -72,7 +72,7 @@ class StepFeatures(nn.Module):
         self.standardise = Standardise(self.channels)
 
     def augment(self, data: Data, rng: np.random.Generator) -> Data:
-        """In training, turn an unaligned mesh at random, unless the features are invariant."""
+        """In training, rotate an unaligned mesh at random, unless the features are invariant."""
         if self.training and not self.aligned and self.kind != "invariant":
             data.pos = data.pos @ torch.from_numpy(random_rotation(rng)).float()
         return data

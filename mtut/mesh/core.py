@@ -20,8 +20,8 @@ class Mesh:
         vertices: (V, 3) positions.
         faces: (F, 3) vertex numbers, anticlockwise seen from outside.
         origin: (F,) the file face that each triangle was cut from, so `file_labels[origin]` labels the mesh.
-        stand_in: (file faces,) the triangle that stands for each file face, so `labels[stand_in]` labels
-            the file. A polygon has its largest triangle, and a dropped face its twin or nearest neighbour.
+        stand_in: (file faces,) the triangle whose label each file face takes, so `labels[stand_in]` labels the
+            file. A polygon uses its largest triangle, and a dropped face its duplicate or nearest neighbour.
     """
 
     def __init__(
@@ -69,6 +69,7 @@ class Mesh:
     @cached_property
     def _edge_table(self) -> tuple[np.ndarray, np.ndarray]:
         start, end, count = self.faces, self.faces[:, NEXT], len(self.vertices)
+        # Each pair of vertices is encoded as one integer, so that `unique` finds the distinct edges.
         keys, sides = np.unique(np.minimum(start, end) * count + np.maximum(start, end), return_inverse=True)
         return np.stack(np.divmod(keys, count), axis=1), sides.reshape(-1, 3)
 
@@ -94,7 +95,7 @@ class Mesh:
 
     @cached_property
     def hinges(self) -> np.ndarray:
-        """(2, H) the two sides that meet on each edge with two faces. Side k of face f is numbered 3 f + k."""
+        """(2, H) the two sides of each hinge, an edge that two faces share. Side k of face f is numbered 3 f + k."""
         by_edge = np.argsort(self.face_edges.ravel())
         first = (np.cumsum(self.edge_degrees) - 2)[self.edge_degrees == 2]
         return np.stack([by_edge[first], by_edge[first + 1]])

@@ -67,9 +67,8 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
     -`radius` to `radius` / 2: a closed surface lies mostly below. A point is shared among the four nearest bins.
     """
     others, areas = mesh.vertices, vertex_areas(mesh)
-    if (
-        len(areas) > EXACT_SPIN
-    ):  # merge the vertices into grid cells far smaller than a bin, so that time grows linearly
+    if len(areas) > EXACT_SPIN:
+        # Merge the vertices into grid cells far smaller than a bin, so that time grows linearly.
         cell = np.unique(first_equal_row(np.floor(others * (6 / radius))), return_inverse=True)[1]
         others = sum_rows(others * areas[:, None], cell, int(cell.max()) + 1)
         areas = np.bincount(cell, areas)

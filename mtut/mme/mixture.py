@@ -33,7 +33,7 @@ class Mixture(Model):
     ) -> None:
         super().__init__(task)
         self.gate, self.votes, self.doubt = gate, votes, doubt
-        self.members = nn.ModuleList(experts)  # saved weights call the experts by this name
+        self.members = nn.ModuleList(experts)  # the experts; renaming this would break saved weights
 
     @property
     def experts(self) -> list[Model]:

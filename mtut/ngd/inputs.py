@@ -47,7 +47,9 @@ def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> Pat
     values, vectors = spectrum(mesh)
     x = with_pose(mesh, local_descriptors(mesh, values, vectors, spin_radius))
     lowest = np.pad(vectors[:, :EIGENVECTORS], [(0, 0), (0, max(0, EIGENVECTORS - len(values)))])
-    lowest *= np.where((lowest * lowest * lowest).sum(axis=0) < 0, -1, 1)  # an eigenvector's sign is arbitrary
+    lowest *= np.where(
+        (lowest * lowest * lowest).sum(axis=0) < 0, -1, 1
+    )  # of the two signs, take that of positive skew
 
     count = min(max(navigators, patch_count(len(x))) * 3 // 2, len(x))
     landmarks, rho = farthest_points(geodesics(mesh, method), outermost_vertex(mesh), count)

@@ -1,7 +1,7 @@
 """Is a stored result stale? It is if its recipe has changed, or what the code computes.
 
 The code is judged by its behaviour on one fixed mesh, not by its text. So editing a layer makes its results stale, and
-moving or renaming it does not. Each stored row has two marks:
+moving or renaming it does not. Each stored row has two fields for this:
 
 - `fingerprint`, a hash of the recipe and of the model's inputs.
 - `probe`, a few numbers that the network computes. Their last digits differ between machines, so they are compared
@@ -33,14 +33,14 @@ CLASSES = 3
 
 
 class Fingerprints:
-    """Works out the marks of rows under one preset. Many rows share a network, so it remembers each one's."""
+    """Computes each row's fingerprint and probe under one preset. Rows that share a network share the work."""
 
     def __init__(self, preset: str | None) -> None:
         self.preset = preset
         self.known: dict[str, Any] = {}
 
     def is_current(self, row: Row, stored: dict[str, Any]) -> bool:
-        """Whether a stored row has this row's marks. One with no probe is judged by its fingerprint alone."""
+        """Whether a stored row matches this row. One with no probe is judged by its fingerprint alone."""
         probe = self.probe(row)
         before = stored.get("probe", probe)
         same_probe = len(before) == len(probe) and np.allclose(before, probe, rtol=TOLERANCE, atol=1e-6)

@@ -31,18 +31,18 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
     With `stale`, rows whose stored result is current are kept as they are.
     """
     experiment, preset = experiment_of(name), config.preset(preset)
-    marks, before = Fingerprints(preset), stored_rows(name, preset)
+    fingerprints, before = Fingerprints(preset), stored_rows(name, preset)
     unfinished = config.data_folder() / "unfinished" / f"{name}.{preset}"  # each seed's scores, until all are done
     rows = []
     for row in experiment.rows:
-        if stale and row.label in before and marks.is_current(row, before[row.label]):
+        if stale and row.label in before and fingerprints.is_current(row, before[row.label]):
             rows.append(before[row.label])
             continue
         runs = []
         for seed in row.seeds:
-            file = unfinished / f"{_run_folder(row, seed, marks).name}.json"
+            file = unfinished / f"{_run_folder(row, seed, fingerprints).name}.json"
             if not file.exists():
-                write_json(file, _train_and_score(experiment, row, seed, marks))
+                write_json(file, _train_and_score(experiment, row, seed, fingerprints))
             runs.append(json.loads(file.read_bytes()))
         accuracies = [run[experiment.metric] for run in runs]
         rows.append(
@@ -53,8 +53,8 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
                 "accuracy": statistics.mean(accuracies),
                 "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
                 "recipe": asdict(row.recipe(preset)),
-                "fingerprint": marks.fingerprint(row),
-                "probe": marks.probe(row),
+                "fingerprint": fingerprints.fingerprint(row),
+                "probe": fingerprints.probe(row),
                 "runs": runs,
             }
         )
@@ -78,13 +78,15 @@ def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
     return mesh.moved(vertices).renumbered(rng)
 
 
-def _train_and_score(experiment: Experiment, row: Row, seed: int, marks: Fingerprints) -> dict[str, Any]:
+def _train_and_score(experiment: Experiment, row: Row, seed: int, fingerprints: Fingerprints) -> dict[str, Any]:
     """One seed's scores. A mixture's experts are trained first, or reused, and are not timed."""
     # Where the experts have only one seed, every seed of their mixture shares them and their split.
     split_seed = seed if not row.experts or seed in row.experts[0].seeds else row.experts[0].seeds[0]
-    experts = [_train(expert, _data(expert, split_seed), split_seed, marks, reuse=True) for expert in row.experts]
+    experts = [
+        _train(expert, _data(expert, split_seed), split_seed, fingerprints, reuse=True) for expert in row.experts
+    ]
     started, data = time.perf_counter(), _data(row, split_seed)
-    run = _train(row, data, seed, marks, **({"experts": experts} if experts else {}))
+    run = _train(row, data, seed, fingerprints, **({"experts": experts} if experts else {}))
     scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
     # If the run was resumed, our clock has missed its earlier epochs.
     seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
@@ -96,7 +98,7 @@ def _train_and_score(experiment: Experiment, row: Row, seed: int, marks: Fingerp
         scores["chosen"] = np.bincount(choices, minlength=len(experts)).tolist()
         scores["mean_lambda"] = statistics.mean(step["lambda"] for epoch in run.history for step in epoch["steps"])
         if experiment.compared:
-            alone = [_train_further(expert, row, data, seed, marks.preset) for expert in experts]
+            alone = [_train_further(expert, row, data, seed, fingerprints.preset) for expert in experts]
             scores["comparison"] = compare(run, experts, data, split, alone)
     elif data.segment:
         scores["accuracy_unrefined"] = run.evaluate(data, split, refine=False)["accuracy"]
@@ -117,18 +119,18 @@ def _data(row: Row, seed: int) -> Dataset:
     return replace(data, test=[]).with_validation(row.validation, seed) if row.validation else data
 
 
-def _run_folder(row: Row, seed: int, marks: Fingerprints) -> Path:
+def _run_folder(row: Row, seed: int, fingerprints: Fingerprints) -> Path:
     """Where the row's run is kept. The name changes with the code, which a run's record does not describe."""
-    version = digest([marks.fingerprint(row), [f"{number:.3g}" for number in marks.probe(row)]])
+    version = digest([fingerprints.fingerprint(row), [f"{number:.3g}" for number in fingerprints.probe(row)]])
     return config.data_folder() / "runs" / f"{row.model}-{row.data}-{seed}-{version[:8]}"
 
 
-def _train(row: Row, data: Dataset, seed: int, marks: Fingerprints, **options: Any) -> Run:
+def _train(row: Row, data: Dataset, seed: int, fingerprints: Fingerprints, **options: Any) -> Run:
     if row.held_out:
         data = data.with_validation(row.held_out, seed)
     data = replace(data, validation=[])  # they are scored once at the end, and never shown to a gate
-    options |= {"preset": marks.preset, "seed": seed, "aligned": row.aligned, "overwrite": True, "curves": False}
-    return train(row.model, data, _run_folder(row, seed, marks), **options, **row.changes)
+    options |= {"preset": fingerprints.preset, "seed": seed, "aligned": row.aligned, "overwrite": True, "curves": False}
+    return train(row.model, data, _run_folder(row, seed, fingerprints), **options, **row.changes)
 
 
 def _train_further(expert: Run, row: Row, data: Dataset, seed: int, preset: str | None) -> Run:

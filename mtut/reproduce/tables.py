@@ -12,8 +12,8 @@ HEADINGS = {"map": "mAP", "ndcg": "NDCG", "map_probabilities": "mAP (prob.)", "n
 HEADINGS |= {"remeshed_accuracy": "remeshed", "by_face": "by face", "by_area": "by area", "soft_edge": "soft edge"}
 
 
-def summary(name: str, preset: str | None = None, marks: Fingerprints | None = None) -> str:
-    """An experiment's stored figures. If `marks` are given, a row that does not match them says STALE."""
+def summary(name: str, preset: str | None = None, fingerprints: Fingerprints | None = None) -> str:
+    """An experiment's stored figures. If `fingerprints` are given, a row that does not match them says STALE."""
     experiment, results = experiment_of(name), stored_rows(name, preset)
     also = () if experiment.compared else experiment.also
     table = [["", "ours (%)", "published", *(HEADINGS[key] for key in also), "split", "meshes", "seeds", "s a run"]]
@@ -25,7 +25,7 @@ def summary(name: str, preset: str | None = None, marks: Fingerprints | None = N
         runs, figure = result["runs"], f"{100 * result['accuracy']:.2f}"
         if result["std"] is not None:
             figure += f" ± {100 * result['std']:.2f}"
-        if marks and not marks.is_current(row, result):
+        if fingerprints and not fingerprints.is_current(row, result):
             figure += " STALE"
         others = (f"{100 * mean(run[key] for run in runs):.2f}" for key in also)
         facts = runs[0]["split"], runs[0]["meshes"], len(runs), round(mean(run["seconds"] for run in runs))

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from mtut import MtutError
 from mtut.datasets import Dataset
 from mtut.model import Model, class_dependent_tensors
-from mtut.storage import write_bytes
+from mtut.storage import digest, write_bytes
 from mtut.tasks import task_type
 from mtut.training.recipes import model_name, recipe_for
 from mtut.training.record import Record, Start
@@ -47,9 +47,10 @@ def refuse_to_overwrite(folder: Path) -> None:
 
 
 def holds_finished(folder: Path, record: Record) -> bool:
-    """Whether the folder holds the run of this record, finished."""
+    """Whether the folder holds the run of this record, finished and undamaged."""
     try:
-        return not record.differences(Record.from_json((folder / RECORD).read_bytes()))
+        saved = Record.from_json((folder / RECORD).read_bytes())
+        return not record.differences(saved) and digest((folder / WEIGHTS).read_bytes()) == saved.weights
     except (OSError, ValueError, KeyError, TypeError):
         return False
 

@@ -17,8 +17,16 @@ def train(
     data: Dataset | str | Path,
     out: str | Path | None = None,
     *,
+    preset: str | None = None,
+    seed: int = 0,
+    aligned: bool | None = None,
+    validation: float = 0.0,
     start: Run | str | Path | None = None,
-    **options: Any,
+    overwrite: bool = False,
+    reuse: bool = False,
+    device: str | None = None,
+    curves: bool = True,
+    **changes: Any,
 ) -> Run:
     """Train a model, and score its last epoch on the test split.
 
@@ -27,19 +35,18 @@ def train(
         data: A data set, its name, a folder or a CSV.
         out: Where to save the run. Repeating an interrupted call resumes it.
         start: A run of the same model to fine-tune. Its classes may differ.
-
-    Keyword Args:
         preset: "smoke", "laptop" or "paper". By default MTUT_PRESET, else "laptop".
-        seed: Fixes the weights, the batches, the augmentation and any split that is not official. By default 0.
+        seed: Fixes the weights, the batches, the augmentation and any split that is not official.
         aligned: Whether all meshes stand the same way. By default, as the data set says.
         validation: A share of the training meshes to hold out, and to score after each epoch.
         overwrite: Replace a finished run in `out`, which is otherwise an error.
         reuse: If `out` holds the finished result of this same call, return that and train nothing.
         device: By default MTUT_DEVICE, else CUDA if there is a GPU.
         curves: False hides the live curves in a notebook.
-
-    Any other keyword changes a field of `Recipe` or an argument of the model, such as `epochs=5, width=32`.
+        changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
+    options = changes | {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
+    options |= {"overwrite": overwrite, "reuse": reuse, "device": device, "curves": curves}
     if model != MIXTURE:
         return train_network(model, data, out, start=start, **options)
     if start:

@@ -30,7 +30,7 @@ from mtut.training.record import Record
 from mtut.training.run import CHECKPOINT, Run, load_run
 
 CALIBRATION_MESHES = 256  # feature statistics are taken from this many training meshes
-MAX_COPIES = 250  # remeshed copies in all: a large set gets fewer of each mesh, but at least one
+MAX_COPIES = 250  # aim for this many remeshed copies over the training set, with at least one of each mesh
 T = TypeVar("T")
 
 
@@ -53,7 +53,8 @@ def train_network(
     """Train any model but a mixture. `mtut.training.train` describes the arguments."""
     # 1. Check the options, so that a typing mistake does not wait for a download.
     network_class, torch_device = model_class(model), devices.choose_device(device)
-    recipe_for(model, preset, not network_class.classifies, **changes)
+    only_segments = not network_class.classifies
+    recipe_for(model, preset, only_segments, **changes)
     folder = checkpoint.run_folder(out, overwrite or reuse)
     if start and not isinstance(start, Run):
         start = load_run(start, None if isinstance(model, str) else model, device)
@@ -93,11 +94,12 @@ def fit(
     run: Run, versions: list[list[Data]], held_out: list[Data], folder: Path | None, overwrite: bool, curves: bool
 ) -> None:
     """The training loop. `versions[0]` is the training set, and `versions[1:]` are its remeshed copies."""
-    model, recipe, seed, meshes = run.model.train(), run.record.recipe, run.record.seed, len(versions[0])
-    batches, epochs = recipe.length(meshes)
+    model, recipe, seed, num_meshes = run.model, run.record.recipe, run.record.seed, len(versions[0])
+    batches, epochs = recipe.length(num_meshes)
+    model.train()
     if run.record.start is None:  # when fine-tuning, keep the pretrained feature statistics
         rng = np.random.default_rng(seed)
-        sample = [versions[0][i] for i in rng.permutation(meshes)[:CALIBRATION_MESHES]]
+        sample = [versions[0][i] for i in rng.permutation(num_meshes)[:CALIBRATION_MESHES]]
         model.calibrate(collate(model, sample, rng))
     optimiser = make_optimiser(model.parameters(), recipe)
     if folder:
@@ -113,15 +115,16 @@ def fit(
             torch.manual_seed(int(rng.integers(2**63)) + rank)
             model.train()
             totals = []
-            for step, indices in enumerate(np.array_split(rng.permutation(meshes), batches)):
+            for step, indices in enumerate(np.array_split(rng.permutation(num_meshes), batches)):
                 # Each process takes its share of the batch. One that has no share must still take the step, so it
                 # repeats another's mesh and gives it no weight.
-                share, count = slice(rank % len(indices), None, world_size), len(indices[rank::world_size])
+                count = len(indices[rank::world_size])  # with one process, the whole batch
+                share = slice(rank % len(indices), None, world_size)
                 batch = collate(model, draw_versions(versions, indices, rng), rng, share)
 
                 logits, loss = forward(batch)
                 optimiser.zero_grad()
-                (loss * (count * world_size / len(indices))).backward()
+                (loss * (count * world_size / len(indices))).backward()  # with one process, the factor is 1
                 if recipe.clip:
                     nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
@@ -133,7 +136,7 @@ def fit(
                     totals.append(loss.new_zeros(2))
                 monitor.bar.update()
             # Reading a value makes the CPU wait for the GPU, so the loop does it only here, once an epoch.
-            mean_loss, accuracy = (devices.sum_over_processes(torch.stack(totals).sum(dim=0)) / meshes).tolist()
+            mean_loss, accuracy = (devices.sum_over_processes(torch.stack(totals).sum(dim=0)) / num_meshes).tolist()
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
             end_epoch(run, scores, held_out, optimiser, folder)
             monitor.epoch_done()

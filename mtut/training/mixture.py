@@ -76,7 +76,8 @@ def train_mixture(
     # 1. Check the options, so that a mistake in them does not wait for a download, or for the experts.
     if is_distributed():
         raise MtutError("a mixture trains on one device: use torchrun for its experts, and then mix the saved runs")
-    mixture_recipe(preset, changes.get("reward") == "edge", **changes).build_gate(Task(2), 2)
+    segment = changes.get("reward") == "edge"  # the data is not loaded yet, but only segmentation has this reward
+    mixture_recipe(preset, segment, **changes).build_gate(Task(classes=2), outputs=2)
     folder, torch_device = run_folder(out, overwrite or reuse), choose_device(device)
     data = training_data(data, seed, validation)
     recipe = mixture_recipe(preset, data.segment, **changes)
@@ -89,7 +90,7 @@ def train_mixture(
     recipe, expert_data = replace(recipe, signal=signal), replace(data, train=expert_meshes)
     if signal == "held-out":
         expert_data = replace(expert_data, validation=data.validation + gate_meshes)
-        recipe = replace(recipe, doubt=changes.get("doubt", 0.0))  # this gate has seen which expert is right
+        recipe = replace(recipe, doubt=changes.get("doubt", 0.0))  # such a gate needs no second opinion
     runs = _train_new_experts(experts, saved, expert_data, folder, seed, options)
 
     # 3. Put copies of the experts behind a new gate.
@@ -114,7 +115,8 @@ def train_mixture(
     held_out = prepare_labelled(mixture, [e for e in data.validation if e.mesh.digest not in seen], data.classes)
 
     # 5. Pre-train the gate, train all together, score and save.
-    optimiser = make_optimiser([{"params": part.parameters()} for part in (mixture.members, mixture.gate)], recipe)
+    groups = [{"params": part.parameters()} for part in (mixture.members, mixture.gate)]  # each has its own rate
+    optimiser = make_optimiser(groups, recipe)
     if folder:
         resume(folder, run, optimiser, overwrite)
     with cpu_threads(recipe.threads):
@@ -246,7 +248,8 @@ def _train_new_experts(
     options: dict[str, Any],
 ) -> list[Run]:
     """All the experts as runs. A model that is listed again gets the next seed."""
-    runs, trained = dict(saved), list[type[Model]]()
+    runs = dict(saved)
+    trained: list[type[Model]] = []
     for position, expert in enumerate(experts):
         if position in saved:
             continue

@@ -51,14 +51,14 @@ def prepare(model: Model, sources: Sequence[Source], copy: int = 0) -> list[Data
     """
     caches = _caches(model) if any(isinstance(source, Example) for source in sources) else (None, None)
     prepared: list[Data] = []
-    finished = []
+    times = []  # the first few meshes are timed, and workers take over if the rest would be slow
     with progress(None, "preparing meshes", total=len(sources)) as bar:
         for source in sources:
             prepared.append(_prepare_source(model, source, copy, *caches))
             bar.update()
-            finished.append(time.perf_counter())
-            seconds_each = (finished[-1] - finished[0]) / len(finished)  # without the first, which compiles kernels
-            if len(finished) > 4 and seconds_each * (len(sources) - len(finished)) > MIN_PARALLEL_SECONDS:
+            times.append(time.perf_counter())
+            seconds_each = (times[-1] - times[0]) / len(times)  # without the first, which compiles kernels
+            if len(times) > 4 and seconds_each * (len(sources) - len(times)) > MIN_PARALLEL_SECONDS:
                 break
         if rest := sources[len(prepared) :]:
             cpu_model = deepcopy(model).cpu()
@@ -155,7 +155,7 @@ def expand_folder(source: Source, out: str | Path | None) -> list[Source]:
 
 
 def probe_mesh() -> Mesh:
-    """One fixed, lumpy, open mesh. What the code makes of it changes when the code does, whatever it is called."""
+    """A fixed, irregular test mesh. Caches and stored results use the output on it to detect changes to the code."""
     sphere = shapes.icosphere(2)
     lumps = 1 + 0.3 * np.sin(sphere.vertices @ [[3, 1, 0], [0, 4, 2], [1, 0, 5]] + [1, 2, 3])
     return repair(Mesh(sphere.vertices * lumps * [3, 2, 1], sphere.faces[sphere.centres[:, 0] < 0.8]))

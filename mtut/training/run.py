@@ -77,14 +77,17 @@ class Run:
 
     def logits(self, sources: Sequence[Source], refine: bool = True) -> Tensor:
         """(meshes, C) on the CPU, for meshes, files or examples. To segment, a row for each face of each file."""
-        return torch.cat(self.infer(prepare(self.model, sources), refine))
+        return self.infer(prepare(self.model, sources), refine)
 
     def probabilities(self, sources: Sequence[Source], refine: bool = True) -> list[np.ndarray]:
         """The softmax of `logits`, as one array for each mesh."""
-        return [rows.softmax(dim=1).numpy() for rows in self.infer(prepare(self.model, sources), refine)]
+        return [rows.softmax(dim=1).numpy() for rows in self._infer_each(prepare(self.model, sources), refine)]
 
-    def infer(self, prepared: Sequence[Data], refine: bool = True) -> list[Tensor]:
-        """Each prepared mesh's logits, carried back to its file."""
+    def infer(self, prepared: Sequence[Data], refine: bool = True) -> Tensor:
+        """`logits` for meshes that are prepared already."""
+        return torch.cat(self._infer_each(prepared, refine))
+
+    def _infer_each(self, prepared: Sequence[Data], refine: bool) -> list[Tensor]:
         logits = self.infer_working(prepared, refine)
         return [self.task_type.to_file(rows, data) for rows, data in zip(logits, prepared, strict=True)]
 
@@ -102,7 +105,7 @@ class Run:
         return results
 
     def resampled(self, walks: int | None = None, seed: int = 0) -> "Run":
-        """A copy that predicts from so many walks a mesh, and draws its walks and samples from another seed."""
+        """A copy that predicts from `walks` random walks on each mesh, and uses `seed` for its sampling."""
         if seed < 0 or (walks is not None and not (self.walks and 0 < walks <= MAX_WALKS)):
             raise MtutError(f"the seed cannot be negative, and walks, from 1 to {MAX_WALKS}, need a model that walks")
         model = deepcopy(self.model)
@@ -146,7 +149,7 @@ class Run:
 
     def _predict_one(self, source: Source, exporter: "Exporter | None") -> Result:
         mesh, file = mesh_of(source), file_of(source)
-        (logits,) = self.infer([prepare_mesh(self.model, mesh, file)])
+        logits = self.infer([prepare_mesh(self.model, mesh, file)])
         probabilities, unfamiliar = logits.softmax(dim=1), None
         if self.novelty:
             unfamiliar = self.novelty.score(mesh, self.task_type.mesh_class(probabilities)) > 1

@@ -12,7 +12,7 @@ from mtut.training import MODELS
 
 
 @pytest.fixture(scope="module")
-def marks():
+def fingerprints():
     return Fingerprints("laptop")
 
 
@@ -22,13 +22,15 @@ def is_current(name):
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_the_committed_results_are_current(name, marks):
+def test_the_committed_results_are_current(name, fingerprints):
     results = stored_rows(name, "laptop")
     assert list(results) == [row.label for row in EXPERIMENTS[name].rows]
     for row in EXPERIMENTS[name].rows:
         result = results[row.label]
-        assert result["probe"] == pytest.approx(marks.probe(row), rel=1e-3), f"run `mtut reproduce {name} --stale`"
-        assert marks.is_current(row, result), f"run `mtut reproduce {name} --stale`"
+        assert result["probe"] == pytest.approx(fingerprints.probe(row), rel=1e-3), (
+            f"run `mtut reproduce {name} --stale`"
+        )
+        assert fingerprints.is_current(row, result), f"run `mtut reproduce {name} --stale`"
         assert result["published_percent"] == row.published
 
 

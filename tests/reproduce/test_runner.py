@@ -14,7 +14,7 @@ def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeyp
     row = Row("tiny", "hmc", "toy", {"epochs": 1}, published=50.0, seeds=(0, 1))
     monkeypatch.setitem(EXPERIMENTS, "tiny", Experiment("A tiny run", [row], disturbed=True))
     monkeypatch.setattr(config, "checkout_data", lambda: tmp_path)
-    assert "not run" in summary("tiny", marks=Fingerprints("smoke"))
+    assert "not run" in summary("tiny", fingerprints=Fingerprints("smoke"))
 
     seeds, train = [], runner.train
 
@@ -31,12 +31,12 @@ def test_reproduce_resumes_stores_and_notices_a_changed_recipe(tmp_path, monkeyp
     assert seeds == [0, 1, 1]
     assert result["accuracy"] == sum(run["correct"] for run in result["runs"]) / 48
     assert [path.name for path in (tmp_path / "results").iterdir()] == ["tiny.smoke.json"]
-    assert "STALE" not in summary("tiny", marks=Fingerprints("smoke"))
+    assert "STALE" not in summary("tiny", fingerprints=Fingerprints("smoke"))
     monkeypatch.setitem(EXPERIMENTS, "tiny", Experiment("A tiny run", [replace(row, changes={"epochs": 2})]))
-    assert "STALE" in summary("tiny", marks=Fingerprints("smoke"))
+    assert "STALE" in summary("tiny", fingerprints=Fingerprints("smoke"))
     for _ in range(2):  # the second time, nothing is stale
         runner.reproduce("tiny", stale=True)
-    assert seeds[3:] == [0, 1] and "STALE" not in summary("tiny", marks=Fingerprints("smoke"))
+    assert seeds[3:] == [0, 1] and "STALE" not in summary("tiny", fingerprints=Fingerprints("smoke"))
 
 
 def test_a_mixture_row_reuses_its_experts_and_stores_their_comparison(folder, tmp_path, monkeypatch, epochs_run):
@@ -58,5 +58,5 @@ def test_a_mixture_row_reuses_its_experts_and_stores_their_comparison(folder, tm
         assert [scores["1: hmc"], scores["2: meshwalker"]] == alone  # on the experts' split, whatever the seed
         assert scores["mixture"] == run["accuracy"]
         assert scores["oracle"] >= max(alone) and "2: meshwalker, trained on alone" in scores
-    table = summary("mixed", marks=Fingerprints("smoke"))
+    table = summary("mixed", fingerprints=Fingerprints("smoke"))
     assert "soft average" in table and "STALE" not in table
