@@ -45,7 +45,7 @@ def train(
         curves: False hides the live curves in a notebook.
         changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
-    options = changes | {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
+    options: dict[str, Any] = changes | {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
     options |= {"overwrite": overwrite, "reuse": reuse, "device": device, "curves": curves}
     if model != MIXTURE:
         return train_network(model, data, out, start=start, **options)
