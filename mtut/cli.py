@@ -27,6 +27,7 @@ Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 
 Labels = Annotated[
     str | None, typer.Option(help="Where your parts are, if that is not plain: files, colours, groups or materials.")
 ]
+Group = Annotated[str | None, typer.Option(help="The CSV's column of subjects, if that is not plain, or none.")]
 Preset = Annotated[str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -78,7 +79,10 @@ def train(
     start: Annotated[str | None, typer.Option("--from", metavar="RUN", help="Fine-tune this run.")] = None,
     folds: Annotated[int | None, typer.Option(help="Cross-validate: train once for each of so many folds.")] = None,
     labels: Labels = None,
+    group: Group = None,
     aligned: Annotated[bool, typer.Option("--aligned", help="All meshes stand the same way.")] = False,
+    keep_size: Annotated[bool, typer.Option("--keep-size", help="Let the model see each mesh's size.")] = False,
+    handed: Annotated[bool | None, typer.Option(help="Tell left from right. Default: if the labels need it.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in the folder.")] = False,
 ) -> None:
     """Train a model and save the run. Repeat the command to resume after an interrupt."""
@@ -92,8 +96,8 @@ def train(
                 raise MtutError(f"only mme takes --experts, not {model}")
             changes["experts"] = experts
         changes |= {"preset": preset, "seed": seed, "validation": validation, "aligned": aligned or None}
-        changes |= {"start": start, "overwrite": overwrite}
-        source = datasets.load_dataset(data, seed, labels) if labels else data
+        changes |= {"start": start, "overwrite": overwrite, "keep_size": keep_size, "handed": handed}
+        source = datasets.load_dataset(data, seed, labels, group) if labels or group else data
         if folds is not None:
             scores = training.cross_validate(model, source, out, folds=folds, **changes)
             lines = [
@@ -105,7 +109,9 @@ def train(
             lines = [f"parts: {', '.join(run.classes)}"] if run.model.task.segment else []
             if "validation" in run.history[-1]:
                 lines.append(f"{run.history[-1]['validation']:.2%} on the validation curve's last epoch")
-            lines.append(_describe_metrics(run.metrics) if run.metrics else "no mesh was left over to test on")
+            lines.append(
+                _describe_metrics(run.metrics) if run.metrics else "no test mesh is new to the run, so it has no score"
+            )
     if is_main_process():
         print(*lines, f"saved in {out}", sep="\n")
 
@@ -115,6 +121,7 @@ def evaluate(
     run: RunName,
     data: Data,
     labels: Labels = None,
+    group: Group = None,
     walks: Annotated[int | None, typer.Option(help="Walks a mesh, for a model that walks. Default: the run's.")] = None,
     seed: Annotated[int, typer.Option(help="Seeds the walks and samples, not the split.")] = 0,
     as_json: AsJson = False,
@@ -124,9 +131,7 @@ def evaluate(
 
     with _interruptible():
         trained = load_run(run).resampled(walks, seed)
-        if labels:
-            trained.record.labels = labels
-        metrics = trained.evaluate(data)
+        metrics = trained.evaluate(trained.load_dataset(data, labels, group))
     print(json.dumps(metrics) if as_json else _describe_metrics(metrics))
 
 
@@ -227,7 +232,7 @@ def _describe_metrics(metrics: dict[str, Any]) -> str:
     if "walks" in metrics:
         text += f", with {metrics['walks']} walks a mesh"
     if metrics["left_out"]:
-        text += f" ({metrics['left_out']} more were trained on, and left out)"
+        text += f" ({metrics['left_out']} more were left out, as not new to the run)"
     return text
 
 

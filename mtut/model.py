@@ -22,6 +22,10 @@ class Task:
         segment: Whether every face gets a label, or the whole mesh one.
         faces: The working size, to which meshes far from it are remeshed. None takes them as they are.
         watertight: Whether every mesh is first replaced by a closed skin, as for polygon soup.
+        keep_size: Whether the labels may depend on a mesh's size, in the units of its file.
+        handed: Whether they depend on left and right.
+        keep_debris: Whether they depend on tiny pieces, which are otherwise dropped.
+        all_outwards: Whether open sheets and cavities are turned outwards, as runs of format 1 were trained.
     """
 
     classes: int
@@ -29,6 +33,10 @@ class Task:
     segment: bool = False
     faces: int | None = None
     watertight: bool = False
+    keep_size: bool = False
+    handed: bool = False
+    keep_debris: bool = False
+    all_outwards: bool = False
 
 
 class Model(nn.Module):

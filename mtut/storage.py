@@ -4,7 +4,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,12 @@ def atomic_path(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
-        yield draft
+        try:
+            yield draft
+        except OSError as error:
+            if error.errno and not error.filename:  # as when the disk is full
+                error.filename = str(target)
+            raise
         try:
             draft.replace(target)
         except OSError:
@@ -23,13 +28,23 @@ def atomic_path(target: Path) -> Iterator[Path]:
                 raise
 
 
+def write_files(contents: dict[Path, bytes]) -> None:
+    """Write every file in full before any replaces an older one, so that a full disk leaves the old set whole."""
+    with ExitStack() as drafts:
+        for target, content in reversed(contents.items()):  # the stack moves them into place in the reverse order
+            drafts.enter_context(atomic_path(target)).write_bytes(content)
+
+
 def write_bytes(target: Path, content: bytes) -> None:
-    with atomic_path(target) as draft:
-        draft.write_bytes(content)
+    write_files({target: content})
 
 
 def write_json(target: Path, value: Any) -> None:
-    write_bytes(target, (json.dumps(value, indent=1) + "\n").encode())
+    write_bytes(target, json_bytes(value))
+
+
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(value, indent=1) + "\n").encode()
 
 
 def digest(value: Any) -> str:

@@ -193,7 +193,7 @@ class Segmentation(TaskType):
 
     def attach_face_maps(self, data: Data, working: Mesh, to_working: np.ndarray, to_source: np.ndarray) -> None:
         data.working_face, data.file_face = torch.tensor(to_working), torch.tensor(to_source)
-        data.area_share = torch.tensor(working.areas, dtype=torch.float32)
+        data.area_share = torch.tensor(working.areas / working.areas.sum(), dtype=torch.float32)
 
     def extend_face_maps(self, data: Data, mesh: Mesh) -> None:
         data.working_face = data.working_face[torch.tensor(mesh.stand_in)]

@@ -57,24 +57,27 @@ def fetch(name: str) -> Path:
     return ensure_unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
 
 
-def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None) -> Dataset:
+def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None, group: str | None = None) -> Dataset:
     """A named set, a folder or a CSV. `seed` draws the split where there is no official one.
 
     `labels` says where your meshes' parts are, if that is not plain: "files", "colours", "groups" or "materials".
+    `group` names a CSV's column of subjects, or is "none".
     A string that is a set's name always means that set: write `./toy` for a folder called `toy`.
     """
     check_seed(seed)
+    if group not in (None, "none") and (source in NAMES or Path(source).expanduser().is_dir()):
+        raise MtutError(f"{source}: only a CSV has a column {group!r} to group by")
     if source not in NAMES:
         path = Path(source).expanduser()
         if not path.exists():
             raise MtutError(f"{source}: no such folder or CSV, and not one of the data sets ({', '.join(NAMES)})")
-        return read_folder(path, seed, labels=labels) if path.is_dir() else read_listing(path, seed, labels)
+        return read_folder(path, seed, labels=labels) if path.is_dir() else read_listing(path, seed, labels, group)
     if labels not in (None, "files"):
         raise MtutError(f"{source}: a named set has its own labels, and none in {labels}")
     name = str(source)
     entry = CATALOGUE[name]
     data = read_folder(fetch(name), seed, entry.part_names)
-    data = replace(data, name=name, aligned=entry.aligned, fragile=entry.fragile)
+    data = replace(data, name=name, named=True, aligned=entry.aligned, fragile=entry.fragile)
     if name == "cubes":
         data = replace(data, train=[replace(example, group=_silhouette(example)) for example in data.train])
     if name == "shrec11-10":

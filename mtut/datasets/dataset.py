@@ -1,18 +1,19 @@
 """A data set is lists of labelled mesh files; splits are seeded and stratified."""
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from mtut import MtutError
-from mtut.mesh import Mesh, load, normalise
-from mtut.mesh.core import connected
+from mtut.datasets.identity import clusters, shape_key
+from mtut.mesh import Mesh, load, orient
 from mtut.mesh.io.files import MAX_FACES
-from mtut.progress import progress
+from mtut.progress import note, progress
 from mtut.storage import digest
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -24,18 +25,30 @@ TEST_SHARE = 0.2
 class Example:
     """One mesh file, the name of its class and, if it has one, of its subclass.
 
-    Meshes of one `group`, such as scans of one subject, are never split apart.
+    Meshes of one `group`, such as scans of one subject, are never split apart. A `predicted` example is a run's own
+    output that nobody has changed, so it is never scored.
     """
 
     path: Path
     label: str
     subclass: str | None = field(default=None, kw_only=True)
     group: str | None = field(default=None, kw_only=True)
+    predicted: bool = field(default=False, kw_only=True)
 
     @cached_property
     def mesh(self) -> Mesh:
         """The repaired mesh, read on first use."""
         return load(self.path, MAX_FACES)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the mesh, by which a run's record names it."""
+        is_solid = (self.mesh.edge_degrees == 2).all() and not self.mesh.sheets.any()  # and so outwards already
+        return (self.mesh if is_solid else orient(self.mesh, all_outwards=True)).digest
+
+    @cached_property
+    def shape_key(self) -> np.ndarray:
+        return shape_key(self.mesh)
 
     @property
     def target(self) -> str:
@@ -48,7 +61,8 @@ class Dataset:
     """Labelled meshes. With `segment`, `classes` names parts, and the examples are `PartsExample`s.
 
     `drawn` says that a seed, not a folder, chose the test meshes. `fragile` says that remeshing would erase what
-    tells the classes apart, so that training makes no remeshed copies. `labels` is where the parts came from.
+    tells the classes apart, so that training makes no remeshed copies. `labels` is where the parts came from, and
+    `group` the column of subjects that the user named. A `named` set is one of `NAMES`, whose needs are known.
     """
 
     name: str
@@ -61,11 +75,17 @@ class Dataset:
     segment: bool = False
     fragile: bool = False
     labels: str | None = None
+    group: str | None = None
+    named: bool = False
 
     def __repr__(self) -> str:
         sizes = {"train": self.train, "validation": self.validation, "test": self.test}
         listed = ", ".join(f"{len(examples)} {split}" for split, examples in sizes.items() if examples)
         return f"Dataset({self.name!r}: {len(self.classes)} {'parts' if self.segment else 'classes'}, {listed})"
+
+    @property
+    def examples(self) -> list[Example]:
+        return self.train + self.validation + self.test
 
     @property
     def targets(self) -> str:
@@ -104,10 +124,25 @@ def check_seed(seed: int) -> None:
 def from_splits(name: str, found: dict[str | None, list[Example]], classes: list[str], seed: int) -> Dataset:
     """A set from the examples of each split, or of None. With no test meshes, the seed holds some out."""
     train, test = found.get(None) or found.get("train", []), found.get("test", [])
+    _check_numeric_labels(name, classes, sum(map(len, found.values())))
     drawn = not test
     if drawn:
-        train, test = split(train, TEST_SHARE, seed)
+        _, test = split([example for example in train if not example.predicted], TEST_SHARE, seed)
+        held_out = set(test)
+        train = [example for example in train if example not in held_out]
     return Dataset(name, classes, train, test, found.get("validation", []), drawn=drawn)
+
+
+def _check_numeric_labels(name: str, classes: list[str], meshes: int) -> None:
+    """A measurement is no class. But a few numbers that many meshes share may be, such as grades."""
+    if not classes or not all(re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", label, re.IGNORECASE) for label in classes):
+        return
+    fractions = [label for label in classes if not re.fullmatch(r"[-+]?\d+", label)]
+    problem = f"{name}: labels such as {(fractions or classes)[0]} are numbers, and mtut does not do regression"
+    if len(classes) > meshes / 2 and (fractions or len(classes) > 10):
+        raise MtutError(f"{problem}; group the values into a few classes")
+    if fractions:
+        note(f"{problem}; it takes them as {len(classes)} classes in no order")
 
 
 def split(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
@@ -127,7 +162,7 @@ def split(examples: list[Example], share: float, seed: int) -> tuple[list[Exampl
 def _strata(examples: list[Example]) -> list[list[list[Example]]]:
     """For each class, its sets of meshes that must stay together. Groups that span classes count as one more class."""
     together: dict[int, list[Example]] = defaultdict(list)
-    for example, number in zip(examples, _cluster_numbers(examples), strict=True):
+    for example, number in zip(examples, clusters_of(examples), strict=True):
         together[number].append(example)
     by_class = defaultdict(list)
     for group in together.values():
@@ -136,15 +171,6 @@ def _strata(examples: list[Example]) -> list[list[list[Example]]]:
     return [groups for _, groups in sorted(by_class.items())]
 
 
-def _cluster_numbers(examples: list[Example]) -> list[int]:
-    """A number for each mesh, shared by its group and its copies in other formats, units, poses or numberings."""
-    invariants = []
-    for mesh in (normalise(example.mesh) for example in progress(examples, "reading meshes")):
-        spread = np.linalg.norm(mesh.centres, axis=1)
-        sizes = [mesh.areas @ mesh.areas, mesh.areas @ spread, mesh.areas @ spread**4]
-        invariants.append([len(mesh.vertices), len(mesh.faces), *np.log(np.add(sizes, 1e-12))])
-    distinct, which = np.unique(np.reshape(invariants, (-1, 5)), axis=0, return_inverse=True)
-    alike = KDTree(distinct).query_pairs(1e-4, p=np.inf, output_type="ndarray")
-    first: dict[str, int] = {}
-    grouped = [(first.setdefault(e.group, i), i) for e, i in zip(examples, which, strict=True) if e.group]
-    return connected(len(distinct), *np.array([*alike, *grouped], int).reshape(-1, 2).T)[which].tolist()
+def clusters_of(examples: Sequence[Example]) -> np.ndarray:
+    """A number for each example, which it shares with its copies and its group: see `identity.py`."""
+    return clusters([e.shape_key for e in progress(examples, "reading meshes")], [e.group for e in examples])

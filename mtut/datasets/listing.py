@@ -10,28 +10,41 @@ from pathlib import Path
 from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
-from mtut.datasets.sheets import read_sheet
+from mtut.datasets.sheets import read_table, simplified
+from mtut.progress import note
 
 COLUMNS = {
     "file": ("filename", "filepath", "path", "mesh"),
     "label": ("labels", "class", "category"),
     "split": ("set", "subset", "partition"),
     "subclass": ("subcategory",),
-    "group": ("groupid", "subject", "subjectid", "patient", "patientid"),
 }
+# Headings, in lower case without punctuation, of columns that surely name subjects; and of those that surely do not.
+SUBJECTS = re.compile(
+    r"group(id)?|(subject|subj|patient|participant|specimen|individual|donor|person)(id|no|nr|number|name|code)?"
+    r"|(case|animal|mouse)(id|no|nr|number)"
+)
+ATTRIBUTES = re.compile(
+    r"age.*|sex|gender|side|notes?|comments?|(weight|height|volume|area|size).*|faces|vertices|fold"
+)
 Rows = dict[int, dict[str, str]]
 
 
-def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Dataset:
+def read_listing(sheet: Path, seed: int = 0, labels: str | None = None, group: str | None = None) -> Dataset:
     """Paths start at the CSV's folder. To segment, the labels are label files, or there is no such column."""
-    rows = read_sheet(sheet, COLUMNS, 1)
+    table, headings = read_table(sheet, COLUMNS, 1)
     with prefix_errors(sheet):
-        if not rows:
+        if not table:
             raise MtutError("there are no rows below the header")
+        if subjects := _subject_column(list(table.values()), list(headings.values()), group):
+            headings["group"] = subjects
+        rows = {line: {column: row[heading] for column, heading in headings.items()} for line, row in table.items()}
         in_files = any(row.get("label", "").lower().endswith((*ENDINGS, ".eseg")) for row in rows.values())
         for line, row in rows.items():
             _normalise_row(row, line, sheet.parent, ["file", "label"] if in_files else ["file"])
         _refuse_clashes(rows)
+    used = ", ".join(f"{heading!r} as the {column}" for column, heading in headings.items())
+    note(f"{sheet.name}: using {used}" + ("" if subjects else "; no column groups the meshes by subject"))
     listed = sorted({row["file"]: row for row in rows.values()}.values(), key=lambda row: Path(row["file"]).parts)
     paths, parts = [Path(row["file"]) for row in listed], None
     if labels or in_files or "label" not in listed[0]:
@@ -46,7 +59,37 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None) -> Datas
         example = replace(example, subclass=row.get("subclass") or None, group=row.get("group", "").casefold() or None)
         found[row.get("split") or None].append(example)
     classes = sorted({example.label for examples in found.values() for example in examples})
-    return with_parts(from_splits(sheet.stem, found, classes, seed), parts)
+    return with_parts(replace(from_splits(sheet.stem, found, classes, seed), group=group), parts)
+
+
+def _subject_column(rows: list[dict[str, str]], used: list[str], wanted: str | None) -> str | None:
+    """The heading of the column that names subjects. If there is any doubt, the user must say which it is."""
+    if wanted == "none":
+        return None
+    if wanted:
+        named = [heading for heading in rows[0] if simplified(heading) == simplified(wanted)]
+        if not named:
+            raise MtutError(f"there is no column {wanted!r} to group by: choose from {', '.join(rows[0])} or none")
+        return named[0]
+    values = {heading: [row[heading].casefold() for row in rows] for heading in rows[0] if heading not in used}
+    sure = [heading for heading in values if SUBJECTS.fullmatch(simplified(heading))]
+    doubtful = sure or [heading for heading in values if _may_name_subjects(heading, values[heading])]
+    if doubtful and len(sure) != 1:
+        names = " or ".join(map(repr, doubtful))
+        raise MtutError(
+            f"does the column {names} name subjects, whose meshes must stay on one side of a split? "
+            "Say which does with --group COLUMN, or pass --group none"
+        )
+    return sure[0] if sure else None
+
+
+def _may_name_subjects(heading: str, values: list[str]) -> bool:
+    """Subjects are named in nearly every row, there are several of them, and some come more than once."""
+    filled = [value for value in values if value]
+    is_measurement = ATTRIBUTES.fullmatch(simplified(heading)) or any(
+        re.fullmatch(r"-?\d+[.,]\d*[1-9]", v) for v in filled
+    )
+    return not is_measurement and len(filled) >= 0.8 * len(values) and 2 < len(set(filled)) < len(filled)
 
 
 def _normalise_row(row: dict[str, str], line: int, folder: Path, paths: list[str]) -> None:

@@ -26,27 +26,41 @@ def read_text(file: Path) -> str:
 
 
 def read_sheet(file: Path, columns: Columns, needed: int) -> dict[int, dict[str, str]]:
-    """The rows below the header, by line number. The header is the row that names most of the `columns`, and it must
-    name the first `needed`. Cells may be divided by commas, semicolons or tabs. Empty rows are passed over.
+    """The rows of `read_table`, with only the `columns`."""
+    rows, headings = read_table(file, columns, needed)
+    return {line: {column: row[heading] for column, heading in headings.items()} for line, row in rows.items()}
+
+
+def read_table(file: Path, columns: Columns, needed: int) -> tuple[dict[int, dict[str, str]], dict[str, str]]:
+    """The rows below the header, by line number and heading; and the heading of each of the `columns` that it has.
+
+    The header is the row that names most of the `columns`, and it must name the first `needed`. Cells may be divided
+    by commas, semicolons or tabs. A row with nothing in any of the `columns` is skipped.
     """
     with prefix_errors(file):
         if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
             raise MtutError("this is neither a folder nor a CSV; save a spreadsheet as CSV")
         text = read_text(file)
         delimiter, start, header = _find_header(text, columns, needed)
+        headings = _match_columns(header, columns)
         rows = {line: _row(cells, header, line) for line, cells in _lines(text, delimiter) if line > start}
-        return {line: row for line, row in rows.items() if any(row.values())}
+        return {line: row for line, row in rows.items() if any(row[name] for name in headings.values())}, headings
+
+
+def simplified(heading: str) -> str:
+    """In lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", heading.lower())
 
 
 def _find_header(text: str, columns: Columns, needed: int) -> tuple[str, int, list[str]]:
-    """The delimiter, the line and the columns of the best header. Of equally good ones, the first is best."""
+    """The delimiter, the line and the cells of the best header. Of equally good ones, the first is best."""
     candidates = []
     for delimiter in DELIMITERS:
         for line, cells in islice(_lines(text, delimiter), TITLE_ROWS):
-            header = _header(cells, columns)
-            if set(header) >= set(list(columns)[:needed]):
-                merit = len(set(header) - {""}), -line, len(header)
-                candidates.append((merit, (delimiter, line, header)))
+            header = [cell.strip() for cell in cells]
+            found = _match_columns(header, columns)
+            if found.keys() >= set(list(columns)[:needed]):
+                candidates.append(((len(found), -line, len(header)), (delimiter, line, header)))
     if not candidates:
         raise MtutError(f"there is no header row; it must name the columns {' and '.join(list(columns)[:2])}")
     return max(candidates, key=lambda candidate: candidate[0])[1]
@@ -61,15 +75,15 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         raise MtutError(f"line {reader.line_num}: {error}") from error
 
 
-def _header(cells: list[str], columns: Columns) -> list[str]:
-    """Each cell's column, or "". A column's own name is preferred to its other names."""
-    words, header = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells], [""] * len(cells)
+def _match_columns(header: list[str], columns: Columns) -> dict[str, str]:
+    """The heading of each column that the header has. A column's own name is preferred to its other names."""
+    words, headings = [simplified(cell) for cell in header], {}
     for name, others in columns.items():
         if word := next((word for word in (name, *others) if word in words), None):
             if words.count(word) > 1:
                 raise MtutError(f"two columns are called {word}")
-            header[words.index(word)] = name
-    return header
+            headings[name] = header[words.index(word)]
+    return headings
 
 
 def _row(cells: list[str], header: list[str], line: int) -> dict[str, str]:

@@ -58,6 +58,11 @@ class Mesh:
         """The same faces on new positions (V, 3)."""
         return Mesh(vertices, self.faces, self.origin, self.stand_in)
 
+    def submesh(self, keep: np.ndarray) -> "Mesh":
+        """The faces in the mask `keep` (F,), as a new mesh with no map to the file."""
+        used, faces = np.unique(self.faces[keep], return_inverse=True)
+        return Mesh(self.vertices[used], faces.reshape(-1, 3))
+
     def renumbered(self, rng: np.random.Generator) -> "Mesh":
         """The same surface with its vertices, faces and corners listed in a random order."""
         vertex_order, face_order = rng.permutation(len(self.vertices)), rng.permutation(len(self.faces))
@@ -125,6 +130,11 @@ class Mesh:
     def components(self) -> np.ndarray:
         """(V,) the connected piece that each vertex is on, numbered from 0."""
         return connected(len(self.vertices), *self.edges.T)
+
+    @cached_property
+    def sheets(self) -> np.ndarray:
+        """(F,) the sheet that each face is on, numbered from 0. A sheet is a set of faces joined by hinges."""
+        return connected(len(self.faces), *self.hinges // 3)
 
     @cached_property
     def digest(self) -> str:

@@ -26,8 +26,7 @@ def geodesics(mesh: Mesh, method: str = "heat") -> Distances:
     @cache
     def piece(number: int) -> tuple[np.ndarray, Distances]:
         inside = mesh.components == number
-        faces = (np.cumsum(inside) - 1)[mesh.faces[inside[mesh.faces[:, 0]]]]
-        part = Mesh(mesh.vertices[inside], faces)
+        part = mesh.submesh(inside[mesh.faces[:, 0]])
         if method == "heat" and part.areas.any():
             solver = potpourri3d.MeshHeatMethodDistanceSolver(part.vertices, part.faces)
             return np.flatnonzero(inside), solver.compute_distance

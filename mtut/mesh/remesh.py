@@ -4,10 +4,11 @@ import igl
 import numpy as np
 
 from mtut.mesh.core import NEXT, Mesh
-from mtut.mesh.repair import orient
 from mtut.mesh.shapes import subdivide
+from mtut.mesh.winding import inner_sheets, orient
 
 SLIVER = 0.05  # a sliver is this much less high than it is long
+MAX_PIECES = 16  # a mesh with more separate pieces, not counting cavities, is polygon soup
 DENSE = 100_000  # a mesh with more faces is decimated by a faster method first
 
 
@@ -52,12 +53,26 @@ def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:
     import point_cloud_utils  # slow to import
 
     arrays = np.array(mesh.vertices), mesh.faces.astype(np.int32)
-    return orient(Mesh(*point_cloud_utils.make_mesh_watertight(*arrays, resolution, seed=1)))
+    return orient(Mesh(*point_cloud_utils.make_mesh_watertight(*arrays, resolution, seed=1)), all_outwards=True)
 
 
 def is_soup(mesh: Mesh) -> bool:
     """Whether a repaired mesh is polygon soup, a set of loose or crossing sheets, as CAD models often are."""
-    return bool((mesh.edge_degrees > 2).mean() > 0.01 or mesh.components.max() >= 16)
+    if (mesh.edge_degrees > 2).mean() > 0.01:
+        return True
+    if mesh.components.max() < MAX_PIECES:
+        return False
+    return bool(mesh.components.max() - inner_sheets(orient(mesh, all_outwards=True)).sum() >= MAX_PIECES)
+
+
+def with_cavities(skin: Mesh, mesh: Mesh) -> Mesh:
+    """The `watertight` skin of a mesh, with the mesh's cavities put back: the inner sheets that face inwards."""
+    outwards = orient(mesh, all_outwards=True)
+    walls = inner_sheets(outwards)[mesh.sheets] & (outwards.faces != mesh.faces).any(axis=1)
+    if not walls.any():
+        return skin
+    cavities = mesh.submesh(walls)
+    return Mesh(np.r_[skin.vertices, cavities.vertices], np.r_[skin.faces, cavities.faces + len(skin.vertices)])
 
 
 def closest(mesh: Mesh, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

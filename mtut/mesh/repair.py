@@ -4,13 +4,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mtut import MtutError
-from mtut.mesh.core import NEXT, Mesh, connected, sum_rows
+from mtut.mesh.core import NEXT, Mesh, connected
+from mtut.mesh.winding import orient
 
 SEAM = 1e-4  # boundary vertices nearer than this share of the median edge differ by rounding alone
 
 
 def repair(mesh: Mesh) -> Mesh:
-    """Weld, close seams, drop repeated faces and wind outwards. A clean mesh comes back unchanged."""
+    """Weld, close seams, drop repeated faces and wind consistently. A clean mesh comes back unchanged."""
     return orient(drop_repeated_faces(close_seams(drop_repeated_faces(weld(mesh)))))
 
 
@@ -39,32 +40,16 @@ def drop_repeated_faces(mesh: Mesh) -> Mesh:
     return mesh if (twin == np.arange(len(twin))).all() else _keep(mesh, mesh.faces, twin)
 
 
-def orient(mesh: Mesh) -> Mesh:
-    """Wind the faces consistently, with normals pointing out.
+def remove_debris(mesh: Mesh) -> Mesh:
+    """Drop the smallest sheets: up to 1.5% of the area, or up to 10% if none of them has over 0.1%.
 
-    A sheet is a set of faces joined by edges of degree 2. It faces out when the volume that it sweeps, seen
-    from the middle of its piece, is positive. A flat sheet keeps the winding of most of its area, and
-    a one-sided sheet, such as a Moebius strip, is left as it is.
+    A dropped face takes the nearest remaining one as its stand-in. A mesh with no debris comes back unchanged.
     """
-    count = len(mesh.faces)
-    # Node f is face f as it is, and node f + count is face f flipped. Link the versions that agree:
-    # two neighbours agree when they run along their shared edge in opposite directions.
-    (f, g), starts = mesh.hinges // 3, mesh.faces.ravel()[mesh.hinges]
-    clash = (starts[0] == starts[1]) * count
-    version = connected(2 * count, np.r_[f, f + count], np.r_[g + clash, g + count - clash]).reshape(2, -1)
-    sheet, sign = version.min(axis=0), np.sign(version[1] - version[0])
-
-    piece = mesh.components[mesh.faces[:, 0]]
-    moment = sum_rows(mesh.centres * mesh.areas[:, None], piece, piece.max() + 1)
-    arm = mesh.centres - (moment / np.maximum(np.bincount(piece, mesh.areas), 1e-300)[:, None])[piece]
-    volume = np.bincount(sheet, sign * (arm * mesh.area_vectors).sum(axis=1))
-    flat = np.abs(volume) <= 1e-6 * np.bincount(sheet, np.linalg.norm(arm, axis=1) * mesh.areas)
-    outward = np.where(flat, np.bincount(sheet, sign * mesh.areas), volume) >= 0
-    flip = np.where(outward[sheet], sign < 0, sign > 0)
-    if not flip.any():
-        return mesh
-    faces = np.where(flip[:, None], mesh.faces[:, ::-1], mesh.faces)
-    return Mesh(mesh.vertices, faces, mesh.origin, mesh.stand_in)
+    shares = np.bincount(mesh.sheets, mesh.areas) / mesh.areas.sum()
+    ascending = np.sort(shares)
+    with_smaller = np.cumsum(ascending)[ascending.searchsorted(shares * (1 + 1e-6), "right") - 1]  # and with equals
+    debris = (with_smaller <= 0.015) | ((with_smaller <= 0.1) & (shares <= 0.001))
+    return _drop(mesh, mesh.faces, debris[mesh.sheets]) if debris.any() else mesh
 
 
 def first_equal_row(rows: np.ndarray) -> np.ndarray:
@@ -83,15 +68,20 @@ def first_equal_row(rows: np.ndarray) -> np.ndarray:
 
 
 def _merge(mesh: Mesh, into: np.ndarray) -> Mesh:
-    """Replace each vertex v by `into[v]`. A face that collapses takes the nearest remaining one as its stand-in."""
+    """Replace each vertex v by `into[v]`, and drop the faces that this collapses."""
     faces = into[mesh.faces]
     collapsed = (faces == faces[:, NEXT]).any(axis=1)
     if collapsed.all():
         raise MtutError("no face has three distinct corners")
+    return _drop(mesh, faces, collapsed)
+
+
+def _drop(mesh: Mesh, faces: np.ndarray, dropped: np.ndarray) -> Mesh:
+    """Keep the `faces` that are not `dropped` (F,). The nearest of them stands in for each that is."""
     stand_in = np.arange(len(faces))
-    if collapsed.any():
-        nearest = KDTree(mesh.centres[~collapsed]).query(mesh.centres[collapsed])[1]
-        stand_in[collapsed] = np.flatnonzero(~collapsed)[nearest]
+    if dropped.any():
+        nearest = KDTree(mesh.centres[~dropped]).query(mesh.centres[dropped])[1]
+        stand_in[dropped] = np.flatnonzero(~dropped)[nearest]
     return _keep(mesh, faces, stand_in)
 
 

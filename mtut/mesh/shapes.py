@@ -5,7 +5,7 @@ from scipy.spatial import ConvexHull
 
 from mtut.mesh.core import Mesh
 from mtut.mesh.io.polygons import triangulate
-from mtut.mesh.repair import orient
+from mtut.mesh.winding import orient
 
 
 def tetrahedron() -> Mesh:
@@ -17,7 +17,7 @@ def icosphere(subdivisions: int = 0) -> Mesh:
     """The unit sphere with 20 * 4 ** subdivisions faces; 0 gives the icosahedron."""
     golden = (1 + 5**0.5) / 2
     points = [np.roll([0, a, b * golden], k) for a in (-1, 1) for b in (-1, 1) for k in range(3)]
-    mesh = orient(Mesh(np.array(points) / np.hypot(1, golden), ConvexHull(points).simplices))
+    mesh = orient(Mesh(np.array(points) / np.hypot(1, golden), ConvexHull(points).simplices), all_outwards=True)
     for _ in range(subdivisions):
         mesh = subdivide(mesh)
         mesh = mesh.moved(mesh.vertices / np.linalg.norm(mesh.vertices, axis=1, keepdims=True))

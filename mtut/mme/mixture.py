@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut.batches import voted_logits
-from mtut.mesh import Mesh
+from mtut.mesh import Mesh, normalise
 from mtut.model import Model, Task
 
 DOUBTFUL_FACES = 0.05  # to segment, the share of a mesh that must be in doubt
@@ -41,7 +41,7 @@ class Mixture(Model):
 
     def prepare(self, mesh: Mesh) -> Data:
         """The gate's inputs, and the mesh itself for whichever expert is chosen."""
-        data: Any = self.gate.prepare(mesh)
+        data: Any = self.gate.prepare(normalise(mesh) if self.task.keep_size else mesh)
         data.mesh = mesh
         return data
 

@@ -1,6 +1,7 @@
 """A disk cache of `Data` objects, with one safetensors file for each."""
 
 import json
+import zlib
 from contextlib import suppress
 from typing import Any
 
@@ -22,18 +23,34 @@ class Cache:
 
     def read(self, entry: str) -> Data | None:
         """None if the entry is missing or damaged."""
-        with suppress(OSError, SafetensorError), safe_open(self.folder / f"{entry}.safetensors", "pt") as file:
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return self.data_class(**tensors, **json.loads(file.metadata()["rest"]))
+        with suppress(OSError, SafetensorError, KeyError, TypeError, ValueError):
+            with safe_open(self.folder / f"{entry}.safetensors", "pt") as file:
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                rest, stored = file.metadata()["rest"], file.metadata()["checksum"]
+            if stored == _checksum(tensors, rest):
+                return self.data_class(**tensors, **json.loads(rest))
         return None
 
     def write(self, entry: str, data: Data) -> None:
+        tensors, rest = _split_fields(data)
+        content = save(tensors, {"rest": rest, "checksum": _checksum(tensors, rest)})
         with suppress(OSError):  # on a read-only or full disk, the work is simply done again next time
-            write_bytes(self.folder / f"{entry}.safetensors", to_bytes(data))
+            write_bytes(self.folder / f"{entry}.safetensors", content)
 
 
-def to_bytes(data: Data) -> bytes:
-    """The tensors in safetensors format, with the other fields as JSON in its metadata."""
+def checksum(data: Data) -> str:
+    return _checksum(*_split_fields(data))
+
+
+def _split_fields(data: Data) -> tuple[dict[str, torch.Tensor], str]:
+    """The tensors, and the other fields as JSON."""
     tensors = {name: value.contiguous() for name, value in data if torch.is_tensor(value)}
-    rest = {name: value for name, value in data if name not in tensors}
-    return save(tensors, {"rest": json.dumps(rest)})
+    return tensors, json.dumps({name: value for name, value in data if name not in tensors})
+
+
+def _checksum(tensors: dict[str, torch.Tensor], rest: str) -> str:
+    value = zlib.crc32(rest.encode())
+    for name, tensor in sorted(tensors.items()):
+        value = zlib.crc32(f"{name} {tensor.shape} {tensor.dtype}".encode(), value)
+        value = zlib.crc32(tensor.flatten().view(torch.uint8).numpy(), value)
+    return f"{value:08x}"

@@ -1,11 +1,10 @@
-"""Starting from earlier work: resuming an unfinished run, reusing a finished one, and fine-tuning."""
+"""A run's folder while it trains: checkpoints to resume from, and the guards against overwriting another run."""
 
 import json
-import math
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -13,29 +12,98 @@ from torch.optim import Optimizer
 
 from mtut import MtutError
 from mtut.datasets import Dataset
-from mtut.model import Model, class_dependent_tensors
 from mtut.storage import digest, write_bytes
-from mtut.tasks import task_type
-from mtut.training.recipes import model_name, recipe_for
-from mtut.training.record import Record, Start
+from mtut.training.record import Record
 from mtut.training.run import CHECKPOINT, METRICS, RECORD, SHAPES, WEIGHTS, Run, cpu_state_dict
 
-FINE_TUNING_DIVISOR = 3  # fine-tuning takes a third of the preset's epochs and steps
+DAMAGED = OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError  # what reading a bad file raises
 
 
-def run_folder(out: str | Path | None, may_hold_run: bool) -> Path | None:
-    """`out` as a path. Unless it `may_hold_run`, a finished run in it is an error, before any work is done."""
-    folder = None if out is None else Path(out).expanduser()
-    if folder and not may_hold_run:
-        refuse_to_overwrite(folder)
-    return folder
+class RunFolder:
+    """The folder that a run trains into. It never replaces another run unasked, even one that arrives meanwhile."""
 
+    def __init__(self, out: str | Path, overwrite: bool, reuse: bool) -> None:
+        self.path, self.overwrite = Path(out).expanduser(), overwrite
+        if not (overwrite or reuse):
+            refuse_to_overwrite(self.path)  # before any work is done
+        if (self.path / "fold-1" / RECORD).exists():
+            raise MtutError(f"{self.path}: holds folds; choose another folder for a single run")
+        self.finished_before, self.unfinished_before = self._finished(), self._unfinished()
 
-def claim(folder: Path | None, overwrite: bool) -> None:
-    """Make the folder for a run that is about to train."""
-    if folder:
-        run_folder(folder, overwrite)
-        folder.mkdir(parents=True, exist_ok=True)
+    def holds_finished(self, record: Record) -> bool:
+        """Whether the folder holds the run of this record, finished and undamaged."""
+        try:
+            saved = Record.from_json((self.path / RECORD).read_bytes())
+            return not record.differences(saved) and digest((self.path / WEIGHTS).read_bytes()) == saved.weights
+        except DAMAGED:
+            return False
+
+    def create(self) -> None:
+        if not self.overwrite:
+            refuse_to_overwrite(self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def format_1_run(self) -> Record | None:
+        """A run that was begun in format 1. It goes on with the preprocessing and the split that it began with."""
+        record = self.unfinished_before
+        with suppress(*DAMAGED):
+            record = record or Record.from_json(self.finished_before or "")
+        return record if record and record.task.all_outwards and not self.overwrite else None
+
+    def save_checkpoint(self, run: Run, optimiser: Optimizer) -> None:
+        """Save the weights, the optimiser's state and the record in one file, so that they always match."""
+        unfinished = self._unfinished()
+        if unfinished and unfinished != self.unfinished_before and run.record.differences(unfinished):
+            raise MtutError(f"{self.path}: another process has started a different run here; choose another folder")
+        tensors = {f"model/{name}": tensor for name, tensor in cpu_state_dict(run.model).items()}
+        for number, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"{number}/{name}": tensor.cpu() for name, tensor in state.items()}
+        metadata = {"record": json.dumps(run.record.to_dict())}
+        write_bytes(self.path / CHECKPOINT, safetensors.torch.save(tensors, metadata))
+        self._check_not_finished_meanwhile()
+
+    def save_finished(self, run: Run) -> None:
+        self._check_not_finished_meanwhile()
+        run.save(self.path)
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+    def resume(self, run: Run, optimiser: Optimizer) -> None:
+        """Load the checkpoint, if there is one. That of another run is an error, unless it may be overwritten."""
+        if not (self.path / CHECKPOINT).exists():
+            return
+        record = self._unfinished()
+        differences = run.record.differences(record) if record else []
+        if record and not differences:
+            groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)  # "model", and each parameter's number
+            for key, tensor in safetensors.torch.load((self.path / CHECKPOINT).read_bytes()).items():
+                group, name = key.split("/", 1)
+                groups[group][name] = tensor
+            run.model.load_state_dict(groups.pop("model"))
+            moments = {int(number): state for number, state in groups.items()}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+            run.history.extend(record.history)
+        elif not self.overwrite:
+            obstacle = f"a {CHECKPOINT} that is damaged or is not mtut's; choose another folder"
+            if differences:
+                what = "set of labels" if differences[0] in ("targets", "labels") else differences[0]
+                obstacle = f"an unfinished run with another {what}; repeat its command to resume it"
+            raise MtutError(f"{self.path}: holds {obstacle}, or pass --overwrite")
+
+    def _finished(self) -> bytes | None:
+        return (self.path / RECORD).read_bytes() if (self.path / RECORD).exists() else None
+
+    def _unfinished(self) -> Record | None:
+        """The checkpoint's record; None if there is no checkpoint, or it is not one of ours."""
+        with suppress(*DAMAGED), safetensors.safe_open(self.path / CHECKPOINT, "pt") as file:
+            return Record.from_json(file.metadata()["record"])
+        return None
+
+    def _check_not_finished_meanwhile(self) -> None:
+        if self._finished() != self.finished_before:
+            raise MtutError(
+                f"{self.path}: another process has finished a run here. This one's checkpoint is kept: "
+                "repeat the command with --overwrite to resume it in place of the other"
+            )
 
 
 def refuse_to_overwrite(folder: Path) -> None:
@@ -46,89 +114,12 @@ def refuse_to_overwrite(folder: Path) -> None:
             raise MtutError(f"{folder}: already holds {name}; choose another folder, or pass --overwrite")
 
 
-def holds_finished(folder: Path, record: Record) -> bool:
-    """Whether the folder holds the run of this record, finished and undamaged."""
-    try:
-        saved = Record.from_json((folder / RECORD).read_bytes())
-        return not record.differences(saved) and digest((folder / WEIGHTS).read_bytes()) == saved.weights
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-
-
-def save_checkpoint(folder: Path, run: Run, optimiser: Optimizer) -> None:
-    """Save the weights, the optimiser's state and the record in one file, so that they always match."""
-    tensors = {f"model/{name}": tensor for name, tensor in cpu_state_dict(run.model).items()}
-    for number, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"{number}/{name}": tensor.cpu() for name, tensor in state.items()}
-    metadata = {"record": json.dumps(run.record.to_dict())}
-    write_bytes(folder / CHECKPOINT, safetensors.torch.save(tensors, metadata))
-
-
-def resume(folder: Path, run: Run, optimiser: Optimizer, overwrite: bool) -> None:
-    """Load the folder's checkpoint, if it has one. A checkpoint of another run is an error, unless `overwrite`."""
-    if not (folder / CHECKPOINT).exists():
-        return
-    groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)  # "model", and the number of each parameter
-    try:
-        with safetensors.safe_open(folder / CHECKPOINT, "pt") as file:
-            record = Record.from_json(file.metadata()["record"])
-            for key in file.keys():  # noqa: SIM118
-                group, name = key.split("/", 1)
-                groups[group][name] = file.get_tensor(key).clone()
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
-        obstacle = "a damaged checkpoint; choose another folder"
-    else:
-        differences = run.record.differences(record)
-        if not differences:
-            run.model.load_state_dict(groups.pop("model"))
-            moments = {int(number): state for number, state in groups.items()}
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-            run.history.extend(record.history)
-            return
-        what = "set of labels" if differences[0] in ("targets", "labels") else differences[0]
-        obstacle = f"an unfinished run with another {what}; repeat its command to resume it"
-    if not overwrite:
-        raise MtutError(f"{folder}: holds {obstacle}, or pass --overwrite")
-
-
-def fine_tuning_changes(
-    start: Run, model: type[Model], data: Dataset, preset: str | None, changes: dict[str, Any]
-) -> dict[str, Any]:
-    """The user's `changes` to the recipe, on top of the start's settings and working size, and a shorter schedule."""
-    recipe = recipe_for(model, preset, data.segment)
-    if start.record.model != model_name(model):
-        raise MtutError(f"the run to start from is {start.record.model}, not {model_name(model)}")
-    if start.task_type is not task_type(data):
-        does, labels = start.task_type.does, task_type(data).labels
-        raise MtutError(f"the run to start from {does}, but {data.name} is labelled with {labels}")
-    inherited = dict(start.record.recipe.settings)
-    if start.model.task.faces:
-        inherited["faces"] = start.model.task.faces
-    if "epochs" not in changes:
-        inherited["epochs"] = math.ceil(recipe.epochs / FINE_TUNING_DIVISOR)
-        inherited["min_steps"] = recipe.min_steps // FINE_TUNING_DIVISOR
-    return inherited | changes
-
-
-@torch.no_grad()
-def load_pretrained(run: Run, start: Run) -> None:
-    """Copy the start's weights and feature statistics. Of the last layer, copy the rows of classes that both have."""
-    task, pretrained = run.model.task, start.model.state_dict()
-    wider = type(run.model)(replace(task, classes=task.classes + 1), **run.record.recipe.settings)
-    head = class_dependent_tensors(run.model, wider)
-    for name, tensor in run.model.state_dict().items():
-        fixed_axes = slice(1, None) if name in head else slice(None)
-        if name not in pretrained or tensor.shape[fixed_axes] != pretrained[name].shape[fixed_axes]:
-            aligned = start.model.task.aligned
-            advice = "leave its settings alone" if aligned == task.aligned else f"it needs {aligned=}"
-            raise MtutError(f"the run to start from has other layers: {advice}")
-        if name in head:
-            for label in set(run.classes) & set(start.classes):
-                tensor[run.classes.index(label)] = pretrained[name][start.classes.index(label)]
-        else:
-            tensor.copy_(pretrained[name])
-
-    # The start's training meshes count as ours, so that they stay out of every score.
-    seen = set(run.record.split.train)
-    run.record.split.train += [digest for digest in start.record.split.train if digest not in seen]
-    run.record.start = Start(start.record.data, start.record.seed, start.digest)
+def with_split_of(record: Record, data: Dataset) -> Dataset:
+    """The data, split as the record says, if the same meshes are now drawn into other splits."""
+    validation, test = set(record.split.validation), set(record.split.test)
+    if (validation, test) == ({e.digest for e in data.validation}, {e.digest for e in data.test}):
+        return data
+    pool = sorted(data.examples if data.drawn else data.train + data.validation, key=lambda e: e.path.parts)
+    data = replace(data, test=[e for e in pool if e.digest in test]) if data.drawn else data
+    train = [e for e in pool if e.digest not in validation and not (data.drawn and e.digest in test)]
+    return replace(data, train=train, validation=[e for e in pool if e.digest in validation])

@@ -59,7 +59,7 @@ def compare(
     for runs in (before, alone):
         if runs and [(r.record.model, r.classes) for r in runs] != [(e.record.model, e.classes) for e in experts]:
             raise MtutError(f"the runs to compare must be the mixture's experts, in order: {', '.join(names)}")
-        if {e.mesh.digest for e in examples} & {digest for r in runs for digest in r.record.split.train}:
+        if not all(r.record.unseen(examples).all() for r in runs):
             raise MtutError(f"a run to compare was trained on {split} meshes of {data.name}")
 
     def score(probabilities: Sequence[np.ndarray]) -> Scores:

@@ -1,6 +1,8 @@
 """K-fold cross-validation, in which every mesh is a test mesh once."""
 
+import shutil
 import statistics
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,9 @@ from mtut.training.checkpoint import refuse_to_overwrite
 from mtut.training.devices import is_distributed
 from mtut.training.dispatch import train
 from mtut.training.loop import check_training_set
-from mtut.training.run import METRICS, RECORD
+from mtut.training.run import CHECKPOINT, METRICS, RECORD, SHAPES, WEIGHTS
+
+STAGING = "unfinished-folds"
 
 
 def cross_validate(
@@ -44,12 +48,15 @@ def cross_validate(
     if folder and not overwrite:
         refuse_to_overwrite(folder)
 
+    # Finished folds are replaced only once all the new ones are complete.
+    replacing = folder is not None and any((folder / name).exists() for name in (METRICS, STAGING))
+    work = folder / STAGING if folder and replacing else folder
     options = {"curves": False, "reuse": True, "seed": seed, "overwrite": overwrite} | options
     scores = []
     for number, split in enumerate(progress(splits, "folds"), 1):
-        run = train(model, split, folder / f"fold-{number}" if folder else None, **options)
+        run = train(model, split, work / f"fold-{number}" if work else None, **options)
         if not run.metrics:
-            raise MtutError(f"{data.name}: the run to start from was trained on all the meshes of fold {number}")
+            raise MtutError(f"{data.name}: fold {number} holds only predictions, or meshes that the start trained on")
         scores.append(run.metrics)
 
     accuracies, meshes = [score["accuracy"] for score in scores], [score["meshes"] for score in scores]
@@ -63,6 +70,22 @@ def cross_validate(
         "split": "cross-validated",
         "folds": scores,
     }
-    if folder:
+    if folder and work:
+        _put_in_place(work, folder, folds)
         write_json(folder / METRICS, result)
     return result
+
+
+def _put_in_place(work: Path, folder: Path, folds: int) -> None:
+    """Delete the runs of earlier folds, but no file of the user's, and move the new folds from `work` to `folder`."""
+    for old in folder.glob("fold-*"):
+        if old.name.removeprefix("fold-").isdecimal() and (work != folder or int(old.name[5:]) > folds):
+            for run in [*old.glob("experts/*"), old / "experts", old]:
+                for name in (RECORD, WEIGHTS, SHAPES, METRICS, CHECKPOINT, "fold.json"):
+                    (run / name).unlink(missing_ok=True)
+                with suppress(OSError):  # unless it holds anything else
+                    run.rmdir()
+    if work != folder:
+        for number in range(1, folds + 1):
+            shutil.copytree(work / f"fold-{number}", folder / f"fold-{number}", dirs_exist_ok=True)
+        shutil.rmtree(work)

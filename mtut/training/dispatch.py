@@ -20,6 +20,8 @@ def train(
     preset: str | None = None,
     seed: int = 0,
     aligned: bool | None = None,
+    keep_size: bool = False,
+    handed: bool | None = None,
     validation: float = 0.0,
     start: Run | str | Path | None = None,
     overwrite: bool = False,
@@ -38,6 +40,8 @@ def train(
         preset: "smoke", "laptop" or "paper". By default MTUT_PRESET, else "laptop".
         seed: Fixes the weights, the batches, the augmentation and any split that is not official.
         aligned: Whether all meshes stand the same way. By default, as the data set says.
+        keep_size: Give the model each mesh's size, which needs all files to have the same units.
+        handed: Give it inputs that tell left from right. By default, only if the labels need them.
         validation: A share of the training meshes to hold out, and to score after each epoch.
         overwrite: Replace a finished run in `out`, which is otherwise an error.
         reuse: If `out` holds the finished result of this same call, return that and train nothing.
@@ -47,6 +51,7 @@ def train(
     """
     options: dict[str, Any] = changes | {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
     options |= {"overwrite": overwrite, "reuse": reuse, "device": device, "curves": curves}
+    options |= {"keep_size": keep_size, "handed": handed}
     if model != MIXTURE:
         return train_network(model, data, out, start=start, **options)
     if start:

@@ -6,6 +6,7 @@ The helpers below them also serve `mixture.py`, where MME's agent takes the step
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,17 +18,22 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset, load_dataset
+from mtut.datasets import Dataset, Example, load_dataset
 from mtut.datasets.dataset import check_seed
+from mtut.layers.side_inputs import WithSideInputs
 from mtut.model import Model
+from mtut.progress import note
 from mtut.tasks import task_type
-from mtut.training import checkpoint, devices
+from mtut.training import devices
+from mtut.training.checkpoint import RunFolder, with_split_of
+from mtut.training.diagnose import task_of
+from mtut.training.finetune import fine_tuning_changes, load_pretrained
 from mtut.training.monitor import Monitor
 from mtut.training.novelty import NoveltyDetector
-from mtut.training.preprocess import prepare_labelled, task_of
-from mtut.training.recipes import Recipe, model_class, model_name, recipe_for
+from mtut.training.preprocess import prepare_labelled
+from mtut.training.recipes import Recipe, build_network, model_class, model_name, recipe_for
 from mtut.training.record import Record
-from mtut.training.run import CHECKPOINT, Run, load_run
+from mtut.training.run import Run, load_run
 
 CALIBRATION_MESHES = 256  # feature statistics are taken from this many training meshes
 MAX_COPIES = 250  # aim for this many remeshed copies over the training set, with at least one of each mesh
@@ -42,6 +48,8 @@ def train_network(
     preset: str | None = None,
     seed: int = 0,
     aligned: bool | None = None,
+    keep_size: bool = False,
+    handed: bool | None = None,
     validation: float = 0.0,
     start: Run | str | Path | None = None,
     overwrite: bool = False,
@@ -55,55 +63,60 @@ def train_network(
     network_class, torch_device = model_class(model), devices.choose_device(device)
     only_segments = not network_class.classifies
     recipe_for(model, preset, only_segments, **changes)
-    folder = checkpoint.run_folder(out, overwrite or reuse)
+    folder = None if out is None else RunFolder(out, overwrite, reuse)
     if start and not isinstance(start, Run):
         start = load_run(start, None if isinstance(model, str) else model, device)
 
     # 2. Load the data, which decides the task, and so the recipe.
-    data = training_data(data, seed, validation)
+    data = training_data(data, seed, validation, folder)
     if isinstance(start, Run):
-        changes = checkpoint.fine_tuning_changes(start, network_class, data, preset, changes)
+        changes = fine_tuning_changes(start, network_class, data, preset, changes)
     recipe = recipe_for(model, preset, data.segment, **changes)
-    task = task_of(data, recipe.faces, aligned)
+    task = task_of(
+        data, recipe.faces, aligned, keep_size or (isinstance(start, Run) and start.model.task.keep_size), handed
+    )
+    if folder and (released := folder.format_1_run()):
+        task = replace(released.task, aligned=task.aligned, keep_size=keep_size)
 
     # 3. Build the network.
     torch.manual_seed(seed)
-    network = network_class(task, **recipe.settings).to(torch_device)
+    network = build_network(network_class, task, recipe).to(torch_device)
     run = Run(network, Record.new(model_name(network_class), preset, seed, recipe, task, data))
     if isinstance(start, Run):
-        checkpoint.load_pretrained(run, start)
-    if folder and reuse and checkpoint.holds_finished(folder, run.record):
-        return load_run(folder, network_class, device)
-    checkpoint.claim(folder, overwrite)
+        load_pretrained(run, start)
+    if folder:
+        if reuse and folder.holds_finished(run.record):
+            return load_run(folder.path, network_class, device)
+        folder.create()
 
     # 4. Turn the meshes into the network's inputs.
-    seen = set(run.record.split.train)
-    held_out = prepare_labelled(network, [e for e in data.validation if e.mesh.digest not in seen], data.classes)
-    prepare_labelled(network, [e for e in data.test if e.mesh.digest not in seen], data.classes)  # fail early if bad
+    held_out = prepare_labelled(network, run.record.only_unseen(data.validation), data.classes)
+    prepare_labelled(network, data.test, data.classes)  # so that a bad test file stops the run before it trains
     copies = range(1 + copies_for(data, recipe.copies))
     versions = [prepare_labelled(network, data.train, data.classes, copy) for copy in copies]
 
     # 5. Train, score and save.
     with devices.cpu_threads(recipe.threads):
-        fit(run, versions, held_out, folder, overwrite, curves)
+        fit(run, versions, held_out, folder, curves)
     return finish(run, data, folder)
 
 
 @torch.enable_grad()
-def fit(
-    run: Run, versions: list[list[Data]], held_out: list[Data], folder: Path | None, overwrite: bool, curves: bool
-) -> None:
+def fit(run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunFolder | None, curves: bool) -> None:
     """The training loop. `versions[0]` is the training set, and `versions[1:]` are its remeshed copies."""
     model, recipe, seed, num_meshes = run.model, run.record.recipe, run.record.seed, len(versions[0])
     batches, epochs = recipe.length(num_meshes)
     model.train()
+    rng = np.random.default_rng(seed)
+    sample = collate(model, [versions[0][i] for i in rng.permutation(num_meshes)[:CALIBRATION_MESHES]], rng)
     if run.record.start is None:  # when fine-tuning, keep the pretrained feature statistics
-        rng = np.random.default_rng(seed)
-        sample = [versions[0][i] for i in rng.permutation(num_meshes)[:CALIBRATION_MESHES]]
-        model.calibrate(collate(model, sample, rng))
+        model.calibrate(sample)
+    if isinstance(model, WithSideInputs):
+        model.standardise.fit(sample.side_inputs)
+    del sample
     optimiser = make_optimiser(model.parameters(), recipe)
     if folder:
-        checkpoint.resume(folder, run, optimiser, overwrite)
+        folder.resume(run, optimiser)
     rank, world_size = devices.rank_and_world_size()  # 0 and 1, unless torchrun has started several processes
     forward = devices.wrap_ddp(ModelWithLoss(model, recipe.smoothing), len(run.history))
 
@@ -155,15 +168,28 @@ class ModelWithLoss(nn.Module):
         return logits.detach(), self.model.loss(logits, batch, self.smoothing)
 
 
-def training_data(data: Dataset | str | Path, seed: int, validation: float = 0.0) -> Dataset:
+def training_data(data: Dataset | str | Path, seed: int, validation: float, folder: RunFolder | None) -> Dataset:
     """Load the data set, hold out a share for `validation`, and check that the rest can be trained on."""
     check_seed(seed)
     if not isinstance(data, Dataset):
         data = load_dataset(data, int(seed))
     if validation:
         data = data.with_validation(validation, int(seed))
+    if folder and (released := folder.format_1_run()) and released.seed == seed:
+        data = with_split_of(released, data)
     check_training_set(data)
+    if not data.named:
+        _note_contradictions(data)
     return data
+
+
+def _note_contradictions(data: Dataset) -> None:
+    first: dict[bytes, Example] = {}
+    for example in data.examples:
+        other = first.setdefault(np.sort(example.mesh.vertices.astype(np.float32), axis=0).tobytes(), example)
+        if other.label != example.label:
+            note(f"the same mesh has two labels, which no model can learn: {other.path} and {example.path}")
+            return
 
 
 def check_training_set(data: Dataset) -> None:
@@ -200,7 +226,7 @@ def count_correct(logits: Tensor, data: Data) -> Tensor:
 
 
 def end_epoch(
-    run: Run, scores: dict[str, Any], held_out: Sequence[Data], optimiser: Optimizer, folder: Path | None
+    run: Run, scores: dict[str, Any], held_out: Sequence[Data], optimiser: Optimizer, folder: RunFolder | None
 ) -> None:
     """Add the epoch's `scores` and its accuracy on the `held_out` meshes to the history, and save a checkpoint."""
     if not math.isfinite(scores["loss"]):
@@ -211,16 +237,15 @@ def end_epoch(
         scores = scores | {"validation": correct / len(held_out)}
     run.history.append(scores)
     if folder and devices.is_main_process():
-        checkpoint.save_checkpoint(folder, run, optimiser)
+        folder.save_checkpoint(run, optimiser)
 
 
-def finish(run: Run, data: Dataset, folder: Path | None) -> Run:
+def finish(run: Run, data: Dataset, folder: RunFolder | None) -> Run:
     """Score the run, if there is a test mesh that it has not seen, and save it in place of its checkpoint."""
-    if set(run.record.split.test) - set(run.record.split.train):
+    if run.record.only_unseen(data.test):
         run.metrics = run.evaluate(data)
     run.novelty = NoveltyDetector.fit(data.train, data.classes)
     if folder and devices.is_main_process():
-        run.save(folder)
-        (folder / CHECKPOINT).unlink()
+        folder.save_finished(run)
     devices.barrier()
     return run

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,14 +18,15 @@ from torch_geometric.data import Data
 from mtut import MtutError
 from mtut.batches import collate
 from mtut.datasets import Dataset, Example
-from mtut.datasets.dataset import split
+from mtut.datasets.dataset import clusters_of, split
+from mtut.layers.side_inputs import bare_network
 from mtut.mme import Mixture, losses
 from mtut.mme.environment import ExpertEnvironment, Prepared, StepData
 from mtut.mme.imitation import averaged, imitate
 from mtut.model import Model, Task
 from mtut.registry import MIXTURE
 from mtut.tasks import task_type
-from mtut.training.checkpoint import claim, holds_finished, resume, run_folder
+from mtut.training.checkpoint import RunFolder
 from mtut.training.devices import choose_device, cpu_threads, is_distributed
 from mtut.training.loop import (
     CALIBRATION_MESHES,
@@ -59,6 +60,8 @@ def train_mixture(
     preset: str | None = None,
     seed: int = 0,
     aligned: bool | None = None,
+    keep_size: bool = False,
+    handed: bool | None = None,
     validation: float = 0.0,
     overwrite: bool = False,
     reuse: bool = False,
@@ -78,31 +81,33 @@ def train_mixture(
         raise MtutError("a mixture trains on one device: use torchrun for its experts, and then mix the saved runs")
     segment = changes.get("reward") == "edge"  # the data is not loaded yet, but only segmentation has this reward
     mixture_recipe(preset, segment, **changes).build_gate(Task(classes=2), outputs=2)
-    folder, torch_device = run_folder(out, overwrite or reuse), choose_device(device)
-    data = training_data(data, seed, validation)
+    folder, torch_device = None if out is None else RunFolder(out, overwrite, reuse), choose_device(device)
+    data = training_data(data, seed, validation, folder)
     recipe = mixture_recipe(preset, data.segment, **changes)
 
     # 2. Share the training meshes between the experts and the gate, and train the experts that are new.
     experts = DEFAULT_EXPERTS[task_type(data).verb] if experts is None else experts
     options = {"preset": preset, "aligned": aligned, "overwrite": overwrite, "device": device, "curves": curves}
+    options |= {"keep_size": keep_size, "handed": handed}
     saved, rng = _saved_experts(experts, data, options), np.random.default_rng(seed)
     signal, expert_meshes, gate_meshes = _share_meshes(data, list(saved.values()), recipe.signal, seed, rng)
     recipe, expert_data = replace(recipe, signal=signal), replace(data, train=expert_meshes)
     if signal == "held-out":
         expert_data = replace(expert_data, validation=data.validation + gate_meshes)
         recipe = replace(recipe, doubt=changes.get("doubt", 0.0))  # such a gate needs no second opinion
-    runs = _train_new_experts(experts, saved, expert_data, folder, seed, options)
+    runs = _train_new_experts(experts, saved, expert_data, folder.path if folder else None, seed, options)
 
     # 3. Put copies of the experts behind a new gate.
     task = runs[0].model.task
-    seen = {digest for expert in runs for digest in expert.record.split.train}
-    seen |= {example.mesh.digest for example in expert_meshes + gate_meshes}
     record = Record.new(MIXTURE, preset, seed, recipe, task, data)
-    record.split.train = sorted(seen)
+    for expert in runs:
+        record.add_seen(expert.record)
+    record.split.train = sorted(set(record.split.train))
     record.experts = [ExpertRecord(e.record.model, e.record.recipe, e.record.seed) for e in runs]
-    if folder and reuse and holds_finished(folder, record):
-        return load_run(folder, [type(expert.model) for expert in runs], device)
-    claim(folder, overwrite)
+    if folder:
+        if reuse and folder.holds_finished(record):
+            return load_run(folder.path, [type(bare_network(expert.model)) for expert in runs], device)
+        folder.create()
     torch.manual_seed(seed)
     votes = [expert.record.recipe.votes for expert in runs]
     mixture = recipe.build_mixture(task, [deepcopy(expert.model) for expert in runs], votes).to(torch_device)
@@ -112,13 +117,13 @@ def train_mixture(
     copies = min(copies_for(data, expert.record.recipe.copies) for expert in runs)
     versions = [_prepare_for_all(mixture, expert_meshes, data.classes, copy) for copy in range(1 + copies)]
     for_gate = _prepare_for_all(mixture, gate_meshes, data.classes, GATE_COPY if signal == "augmented" else 0)
-    held_out = prepare_labelled(mixture, [e for e in data.validation if e.mesh.digest not in seen], data.classes)
+    held_out = prepare_labelled(mixture, record.only_unseen(data.validation), data.classes)
 
     # 5. Pre-train the gate, train all together, score and save.
     groups = [{"params": part.parameters()} for part in (mixture.members, mixture.gate)]  # each has its own rate
     optimiser = make_optimiser(groups, recipe)
     if folder:
-        resume(folder, run, optimiser, overwrite)
+        folder.resume(run, optimiser)
     with cpu_threads(recipe.threads):
         if not run.history:
             examples = [expert_meshes[i] for i in rng.permutation(len(expert_meshes))[: recipe.imitation_meshes]]
@@ -150,7 +155,7 @@ def fit_mixture(
     versions: list[list[Prepared]],
     for_gate: list[Prepared],
     held_out: list[Data],
-    folder: Path | None,
+    folder: RunFolder | None,
     curves: bool,
 ) -> None:
     """The counterpart of `loop.fit`. The update itself is a step of the `ExpertEnvironment`."""
@@ -205,9 +210,8 @@ def _share_meshes(
     # Experts memorise their training groups, so where there are groups, train the gate on held-out ones.
     if signal == "held-out" or (signal is None and any(example.group for example in data.train)):
         if saved:
-            seen = {digest for run in saved for digest in run.record.split.train}
-            for_experts = [example for example in data.train if example.mesh.digest in seen]
-            for_gate = [example for example in data.train if example.mesh.digest not in seen]
+            unseen = np.all([run.record.unseen(data.train) for run in saved], axis=0)
+            for_experts, for_gate = list(compress(data.train, ~unseen)), list(compress(data.train, unseen))
         else:
             for_experts, for_gate = split(data.train, HELD_OUT, seed)
         if for_experts and len(for_gate) >= MIN_HELD_OUT * len(data.train):
@@ -255,7 +259,8 @@ def _train_new_experts(
             continue
         if runs:  # all the experts must see the same working meshes
             task = next(iter(runs.values())).model.task
-            options = options | {"aligned": task.aligned, "faces": task.faces}
+            options = options | {"aligned": task.aligned, "faces": task.faces, "handed": task.handed}
+            options |= {"keep_size": options["keep_size"] or task.keep_size}
         network = model_class(cast(str | type[Model], expert))
         out = folder / "experts" / f"{position + 1}-{model_name(network)}" if folder else None
         own_seed = (seed + trained.count(network)) % 2**32
@@ -284,8 +289,9 @@ def _check_saved_expert(run: Run, name: str, data: Dataset, aligned: bool | None
     if aligned is not None and aligned != run.model.task.aligned:
         raise MtutError(f"{name}: it was trained with aligned={run.model.task.aligned}, and the mixture must be too")
     # A test mesh that is also in the training set is left out of every score anyway.
-    test = {e.mesh.digest for e in data.test} - {e.mesh.digest for e in data.train}
-    if leaked := len(test & set(run.record.split.train)):
+    cluster = clusters_of(data.test + data.train)
+    test = list(compress(data.test, ~np.isin(cluster[: len(data.test)], cluster[len(data.test) :])))
+    if leaked := int((~run.record.unseen([example for example in test if not example.predicted])).sum()):
         hint = f"for its own split, use --data {run.record.data} --seed {run.record.seed}"
         raise MtutError(f"{name}: it was trained on {leaked} of the test meshes of {data.name}; {hint}")
 
@@ -294,5 +300,5 @@ def _check_same_task(runs: dict[int, Run]) -> None:
     for a, b in pairwise(sorted(runs)):
         first, second = asdict(runs[a].model.task), asdict(runs[b].model.task)
         for key in first:
-            if first[key] != second[key]:
+            if first[key] != second[key] and key != "all_outwards":
                 raise MtutError(f"experts {a + 1} and {b + 1} cannot be mixed: {key} is {first[key]} and {second[key]}")

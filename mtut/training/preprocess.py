@@ -1,7 +1,7 @@
-"""From a file to a model's inputs: file -> repaired mesh -> working mesh -> `Model.prepare` -> targets.
+"""From a file to a model's inputs: file -> repaired mesh -> cleaned -> working mesh -> `Model.prepare` -> targets.
 
-The working mesh is the one that a model really sees. It is normalised, closed if the source was polygon soup, and has
-about as many faces as the meshes that the model was trained on.
+The working mesh is the one that a model really sees. It is centred, has unit area unless the task keeps its size, and
+has about as many faces as the training meshes. Polygon soup, of loose or crossing triangles, is first made watertight.
 """
 
 import functools
@@ -18,20 +18,21 @@ import torch
 from torch_geometric.data import Data
 
 from mtut import prefix_errors
-from mtut.datasets import Dataset, Example
+from mtut.datasets import Example
 from mtut.datasets.folders import visible_files
-from mtut.mesh import SUFFIXES, Mesh, load, normalise, repair, shapes
+from mtut.datasets.predictions import is_prediction
+from mtut.mesh import SUFFIXES, Mesh, load, normalise, orient, repair, shapes
 from mtut.mesh.io.files import MAX_FACES, check_size
-from mtut.mesh.remesh import is_soup, remesh, watertight
+from mtut.mesh.remesh import is_soup, remesh, watertight, with_cavities
+from mtut.mesh.repair import remove_debris
 from mtut.model import Model, Task
 from mtut.progress import progress
-from mtut.storage import digest
 from mtut.tasks import task_type
-from mtut.training.cache import Cache, to_bytes
+from mtut.training.cache import Cache, checksum
 
 Source = Mesh | Example | str | Path
 LEEWAY = 1.5  # a mesh within this factor of the working size keeps its own triangles
-SOUP_SHARE = 0.25  # if more of the training meshes are polygon soup, every mesh is made watertight
+FACES_PER_PIECE = 12  # a mesh of very many pieces gets more faces than the working size
 MIN_PARALLEL_SECONDS = 20  # less work than this does not repay the cost of starting worker processes
 
 
@@ -86,6 +87,7 @@ def prepare_mesh(
     input_cache: Cache | None = None,
 ) -> Data:
     """The model's inputs for one repaired mesh. Errors name its `file`."""
+    mesh = cleaned(mesh, model.task)
     entry = f"{mesh.digest}-{copy}" if mesh_cache else ""
     data = input_cache.read(entry) if input_cache else None
     if data is None:
@@ -97,17 +99,21 @@ def prepare_mesh(
     return data
 
 
-def task_of(data: Dataset, limits: tuple[int, int], aligned: bool | None = None) -> Task:
-    """The task that a data set poses. Its working size is the median face count, held within `limits`."""
-    meshes = [example.mesh for example in progress(data.train, "reading meshes")]
-    faces = int(np.clip(np.median([len(mesh.faces) for mesh in meshes]), *limits))
-    soup = bool(np.mean([is_soup(mesh) for mesh in meshes]) > SOUP_SHARE)
-    return Task(len(data.classes), data.aligned if aligned is None else aligned, data.segment, faces, soup)
+def cleaned(mesh: Mesh, task: Task) -> Mesh:
+    """A repaired mesh without its debris, and wound as the task's training meshes were."""
+    if task.all_outwards:
+        mesh = orient(mesh, all_outwards=True)
+    return mesh if task.keep_debris else remove_debris(mesh)
 
 
 def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
-    """The working mesh of a repaired mesh. Each `copy` from 1 up has other triangles, and is stretched at random."""
-    mesh = normalise(mesh, turn=not task.aligned)
+    """The working mesh of a cleaned mesh. Each `copy` from 1 up has other triangles, and is stretched at random."""
+    scale = np.sqrt(mesh.areas.sum())
+    working, to_working, to_source = _remeshed(normalise(mesh, turn=not task.aligned), task, copy)
+    return Working(working.moved(working.vertices * scale) if task.keep_size else working, to_working, to_source)
+
+
+def _remeshed(mesh: Mesh, task: Task, copy: int) -> Working:
     size = task.faces or len(mesh.faces)
     fits = size / LEEWAY <= len(mesh.faces) <= size * LEEWAY
     if fits and not copy and not task.watertight:
@@ -115,7 +121,8 @@ def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
         return Working(mesh, identity, identity)
 
     wrap = task.watertight or (not fits and is_soup(mesh))
-    working = watertight(mesh, max(1000, size // 2)) if wrap else mesh
+    working = with_cavities(watertight(mesh, max(1000, size // 2)), mesh) if wrap else mesh
+    size = max(size, FACES_PER_PIECE * int(working.components.max()))
     rng = np.random.default_rng([copy, len(mesh.vertices), int(mesh.areas.argmax())]) if copy else None
     if rng:
         size = round(size * rng.uniform(0.85, 1.15))
@@ -148,7 +155,7 @@ def expand_folder(source: Source, out: str | Path | None) -> list[Source]:
     output_folder = Path(out).expanduser().resolve() if out else None
     meshes: list[Source] = []
     for file in visible_files(Path(source).expanduser()):
-        is_output = "_predicted" in file.stem and file.parent.resolve() == output_folder
+        is_output = is_prediction(file) and file.parent.resolve() == output_folder
         if file.suffix.lower() in SUFFIXES and not is_output:
             meshes.append(file)
     return meshes or [source]  # an empty folder is reported as a bad file
@@ -192,7 +199,7 @@ def _caches(model: Model) -> tuple[Cache, Cache | None]:
     if model.preparation() is None:
         return mesh_cache, None
     probe = _model_inputs(model, working_mesh(probe_mesh(), model.task))
-    key = [task, model.preparation(), digest(to_bytes(probe))]
+    key = [task, model.preparation(), checksum(probe)]
     return mesh_cache, Cache(type(model).__name__.lower(), key, type(probe))
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mtut import MtutError, check_choice, config
+from mtut.layers.side_inputs import WithSideInputs
 from mtut.mme import Mixture, WalkGate
 from mtut.mme.losses import DIVERGENCES
 from mtut.mme.rewards import REWARDS
@@ -120,6 +121,12 @@ def model_class(model: str | type[Model]) -> type[Model]:
     if model == MIXTURE:
         raise MtutError(f"{MIXTURE} is a mixture, where one network is needed: choose from {', '.join(MODELS)}")
     return MODELS[model]
+
+
+def build_network(network: type[Model], task: Task, recipe: Recipe) -> Model:
+    """An untrained network, with the extra inputs that the task needs."""
+    model = network(task, **recipe.settings)
+    return WithSideInputs(model) if task.keep_size or task.handed else model
 
 
 def model_name(model: type[Model]) -> str:

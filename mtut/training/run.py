@@ -19,12 +19,12 @@ from mtut.datasets import NAMES, Dataset, Example, load_dataset
 from mtut.mesh import Mesh
 from mtut.model import Model, Task
 from mtut.progress import progress
-from mtut.storage import digest, write_bytes, write_json
+from mtut.storage import digest, json_bytes, write_files
 from mtut.tasks import Result, TaskType, task_type
 from mtut.training.devices import choose_device, cpu_threads
 from mtut.training.novelty import NoveltyDetector
 from mtut.training.preprocess import Source, expand_folder, file_of, mesh_of, prepare, prepare_mesh
-from mtut.training.recipes import MODELS, MixtureRecipe, Recipe
+from mtut.training.recipes import MODELS, MixtureRecipe, Recipe, build_network
 from mtut.training.record import Record
 
 if TYPE_CHECKING:
@@ -161,26 +161,35 @@ class Run:
     # Evaluating
 
     def held_out(self, data: Dataset | str | Path, split: str) -> tuple[Dataset, list[Example], np.ndarray]:
-        """The data set, the examples of its test or validation split, and which of them this run never trained on.
+        """The data set, the examples of its test or validation split, and which of them are `Record.unseen`.
 
-        A folder with no test split of its own gives every mesh that the run has not seen.
+        A set with no test split of its own gives every mesh that the run did not train or validate on.
         """
-        is_path = not isinstance(data, Dataset) and data not in NAMES
         if not isinstance(data, Dataset):
-            data = load_dataset(data, self.record.seed, self.record.labels if is_path else None)
+            data = self.load_dataset(data)
         if split not in ("test", "validation"):
             raise MtutError(f"only the test and validation splits can be scored, not {split!r}")
         if task_type(data) is not self.task_type:
             has, wants = task_type(data).labels, self.task_type.labels
             raise MtutError(f"{data.name}: its meshes are labelled with {has}, but the run predicts {wants}")
-        examples, seen = getattr(data, split), set(self.record.split.train)
-        if is_path and data.drawn and split == "test":
-            used = seen | set(self.record.split.validation)
-            examples = [e for e in data.train + data.validation if e.mesh.digest not in used] + examples
-        unseen = np.array([e.mesh.digest not in seen for e in progress(examples, "reading meshes")])
+        examples, record = getattr(data, split), self.record
+        if data.drawn and split == "test":
+            used = {*record.split.train, *record.split.validation}
+            examples = [e for e in progress(data.examples, "reading meshes") if e.digest not in used]
+        # A run of format 1 knows only its meshes' digests, so it needs them at hand to find their copies and groups.
+        unseen = record.unseen(examples, context=() if record.seen else data.examples)
         if not unseen.any():
-            raise MtutError(f"{data.name}: there is no {split} mesh that the run did not train on")
+            raise MtutError(
+                f"{data.name}: every {split} mesh is a training mesh, a copy of one, or of the same subject"
+            )
         return data, examples, unseen
+
+    def load_dataset(self, source: str | Path, labels: str | None = None, group: str | None = None) -> Dataset:
+        """Load a data set as this run's was: with its seed and, unless they are given, its `labels` and `group`."""
+        if source not in NAMES:
+            labels = labels or self.record.labels
+            group = group or (None if Path(source).expanduser().is_dir() else self.record.group)
+        return load_dataset(source, self.record.seed, labels, group)
 
     def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:
         """Scores on the `held_out` meshes, leaving out any that this run trained on."""
@@ -199,20 +208,19 @@ class Run:
     # Saving
 
     def save(self, folder: str | Path) -> None:
-        """Write the run's files. The record is written last, with the digests of the files that belong to it."""
+        """Write the run's files. The record comes last, with the digests of the files that belong to it."""
         folder = Path(folder).expanduser()
-        weights = safetensors.torch.save(cpu_state_dict(self.model))
-        write_bytes(folder / WEIGHTS, weights)
-        record = replace(self.record, weights=digest(weights), shapes=None)
+        files = {WEIGHTS: safetensors.torch.save(cpu_state_dict(self.model))}
+        record = replace(self.record, weights=digest(files[WEIGHTS]), shapes=None)
         if self.metrics:
-            write_json(folder / METRICS, self.metrics)
-        else:
-            (folder / METRICS).unlink(missing_ok=True)
+            files[METRICS] = json_bytes(self.metrics)
         if self.novelty:
-            shapes = self.novelty.to_bytes()
-            write_bytes(folder / SHAPES, shapes)
-            record.shapes = digest(shapes)
-        write_json(folder / RECORD, record.to_dict())
+            files[SHAPES] = self.novelty.to_bytes()
+            record.shapes = digest(files[SHAPES])
+        files[RECORD] = json_bytes(record.to_dict())
+        write_files({folder / name: content for name, content in files.items()})
+        if not self.metrics:
+            (folder / METRICS).unlink(missing_ok=True)
 
 
 def load_run(
@@ -274,7 +282,7 @@ def _build_network(name: str, task: Task, recipe: Recipe, own_classes: Sequence[
     network_class = own_classes[0] if own_classes else MODELS.get(name)
     if network_class is None:
         raise MtutError(f"open this run in Python with `load_run(folder, model={name})`")
-    return network_class(task, **recipe.settings)
+    return build_network(network_class, task, recipe)
 
 
 def _exporter(sources: list[Source], out: Folder, overwrite: bool) -> "Exporter | None":

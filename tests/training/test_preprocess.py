@@ -10,7 +10,8 @@ from mtut.hmc import HMC
 from mtut.mesh import Mesh, shapes, write_obj
 from mtut.model import Task
 from mtut.training import MODELS, collate, load_run, prepare, recipe_for
-from mtut.training.preprocess import task_of, working_mesh
+from mtut.training.diagnose import task_of
+from mtut.training.preprocess import working_mesh
 
 
 def test_the_cache_follows_the_mesh_the_settings_and_the_code(folder, tmp_path, monkeypatch, lumpy):

@@ -9,7 +9,8 @@ from mtut import MtutError, prefix_errors
 from mtut.mesh.core import Mesh
 from mtut.mesh.io.formats import read_glb, read_obj, read_off, read_stl
 from mtut.mesh.io.ply import read_ply
-from mtut.mesh.repair import close_seams, drop_repeated_faces, orient, repair, weld
+from mtut.mesh.repair import close_seams, drop_repeated_faces, repair, weld
+from mtut.mesh.winding import orient
 
 READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl, ".glb": read_glb}
 SUFFIXES = tuple(READERS)
