@@ -16,3 +16,9 @@ def progress(items: Iterable | None, description: str, **options: Any) -> tqdm:
 
 def in_notebook() -> bool:
     return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def note(text: str) -> None:
+    """Tell the user something that does not stop the work, on stderr."""
+    if os.environ.get("RANK", "0") == "0":
+        tqdm.write(f"mtut: {text}", sys.stderr)
