@@ -7,12 +7,13 @@ import numpy as np
 
 from mtut import MtutError, prefix_errors
 from mtut.mesh.core import Mesh
-from mtut.mesh.io.formats import read_glb, read_obj, read_off, read_stl
+from mtut.mesh.io.formats import read_obj, read_stl
+from mtut.mesh.io.off import read_off
 from mtut.mesh.io.ply import read_ply
 from mtut.mesh.repair import close_seams, drop_repeated_faces, orient, repair, weld
 
-READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl, ".glb": read_glb}
-SUFFIXES = tuple(READERS)
+READERS = {".obj": read_obj, ".off": read_off, ".ply": read_ply, ".stl": read_stl}
+SUFFIXES = (*READERS, ".glb", ".gltf")
 MAX_BYTES = 500_000_000
 MAX_FACES = 2_000_000  # of a model's input
 
@@ -24,7 +25,7 @@ def read(path: str | Path, max_faces: int | None = None) -> Mesh:
         size = path.stat().st_size
         if path.is_dir():
             raise MtutError("this is a folder, not a mesh file")
-        if path.suffix.lower() not in READERS:
+        if path.suffix.lower() not in SUFFIXES:
             raise MtutError(f"not a mesh format that mtut reads ({', '.join(SUFFIXES)})")
         if not size:
             raise MtutError("the file is empty")
@@ -34,7 +35,12 @@ def read(path: str | Path, max_faces: int | None = None) -> Mesh:
         try:
             if max_faces:  # before the slow part, and again once polygons are triangles
                 check_size(_least_faces(content, path.suffix.lower()), max_faces)
-            mesh = READERS[path.suffix.lower()](content)
+            if path.suffix.lower() in READERS:
+                mesh = READERS[path.suffix.lower()](content)
+            else:
+                from mtut.mesh.io.gltf import read_gltf  # slow to import
+
+                mesh = read_gltf(content, path.parent)
             check_size(len(mesh.faces), max_faces)
             return mesh
         except (MtutError, OSError):

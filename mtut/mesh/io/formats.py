@@ -1,4 +1,4 @@
-"""Readers for OBJ, OFF, STL and GLB. Each takes a file's bytes, and keeps its faces in their order.
+"""Readers for OBJ and STL, and what all text formats share. A reader keeps a file's faces in their order.
 
 General mesh libraries regroup faces by material or by corner count, which would scramble per-face labels.
 """
@@ -16,11 +16,12 @@ from mtut.mesh.io.polygons import triangulate
 
 
 def read_obj(content: bytes) -> Mesh:
-    """Wavefront OBJ: `v` and `f` lines. Indices count from 1, or back from the latest vertex if negative."""
-    text = re.sub(r"\\[ \t]*\n", " ", strip_comments(content))  # a backslash continues a line
+    """Wavefront OBJ: `v` and `f` (or `fo`) lines. Indices count from 1, or back from the latest vertex if negative."""
+    # A backslash continues a line, unless it only ends the name of a folder.
+    text = re.sub(r"\\[ \t]*\n(?![ \t]*(v|fo?)[ \t])", " ", strip_comments(content))
     points: list[str] = []
     polygons, seen = [], []
-    for keyword, rest in re.findall(r"^[ \t]*([vf])(?:[ \t](.*))?$", text, flags=re.MULTILINE):
+    for keyword, rest in re.findall(r"^[ \t]*(v|fo?)(?:[ \t](.*))?$", text, flags=re.MULTILINE):
         if keyword == "v":
             points.append(rest)
         else:
@@ -43,67 +44,48 @@ def read_obj(content: bytes) -> Mesh:
 def obj_tags(content: bytes, keyword: str) -> list[str]:
     """For each face, the name on the latest `g`, `o` or `usemtl` line; "" before the first."""
     tags, name = [], ""
-    for found, rest in re.findall(rf"^[ \t]*(f|{keyword})(?:[ \t](.*))?$", decode_text(content), flags=re.MULTILINE):
-        if found == "f":
+    for found, rest in re.findall(rf"^[ \t]*(fo?|{keyword})(?:[ \t](.*))?$", decode_text(content), flags=re.MULTILINE):
+        if found != keyword:
             tags.append(name)
         else:
             name = re.sub(r"(^|\s)#\s.*", "", rest)  # in "Material #25", the # starts no comment
     return tags
 
 
-def read_off(content: bytes) -> Mesh:
-    """Geomview OFF in text, with or without colours, and with counts glued to the header as in ModelNet."""
-    text = strip_comments(content)
-    header = re.match(r"\s*(?:ST)?C?N?OFF\s*(?:(BINARY)|(\d+)\s+(\d+).*)", text)
-    if not header:
-        raise MtutError("it does not start with OFF and two counts, so this is not an OFF mesh")
-    if header[1]:
-        raise MtutError("binary OFF is not supported: save it as text OFF, OBJ or PLY")
-    vertex_count, face_count = int(header[2]), int(header[3])
-    lines = list(filter(str.strip, text[header.end() :].split("\n")))
-    if len(lines) != vertex_count + face_count:
-        cause = "cut off" if len(lines) < vertex_count + face_count else "longer than its header says"
-        raise MtutError(f"the file is {cause}: {len(lines)} lines for {vertex_count} vertices and {face_count} faces")
-    return triangulate(coordinates(lines[:vertex_count]), *counted_lists(lines[vertex_count:]))
-
-
 def read_stl(content: bytes) -> Mesh:
     """STL, binary or text. Every triangle has its own three vertices until it is welded."""
-    count = int.from_bytes(content[80:84], "little")
-    record = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+    count, size, body = int.from_bytes(content[80:84], "little"), 50, memoryview(content)[84:]
+    if not count and len(body) % size == 0:  # some writers never go back to fill in the count
+        count = len(body) // size
+    if len(body) == count * (size + (extra := int.from_bytes(body[48:50], "little"))):
+        size += extra  # a triangle's last field may count further bytes
     # Binary files may start with "solid" too. Text in place of the count would promise over 7 GB.
-    if count and len(content) >= 84 + count * record.itemsize:
-        if len(content) >= 84 + (count + 1) * record.itemsize:
+    if count and len(body) >= count * size:
+        if len(rest := bytes(body[count * size :])) >= size and rest.strip(rest[:1]):  # more than padding
             raise MtutError(f"the file is longer than the {count} triangles that its header promises")
-        points = np.frombuffer(content, record, count, offset=84)["corners"].reshape(-1, 3)
+        points = np.ndarray((count, 9), "<f4", body, offset=12, strides=(size, 4)).reshape(-1, 3)
     else:
-        text = decode_text(content).lower()
-        if not re.match(r"\s*solid", text) or "endsolid" not in text.rpartition("endfacet")[2]:
-            raise MtutError("the file is cut off, or is not an STL mesh")
-        points = coordinates(re.findall(r"^[ \t]*vertex[ \t](.*)", text, flags=re.MULTILINE))
-        if len(points) != 3 * text.count("endfacet"):
-            raise MtutError("a facet does not have three vertices")
+        points = _text_stl(decode_text(content).lower())
     return Mesh(points, np.arange(len(points)).reshape(-1, 3))
 
 
-def read_glb(content: bytes) -> Mesh:
-    """Binary glTF: every instance of every mesh in the scene, moved by its node's transform."""
-    import trimesh  # slow to import, and only this format needs it
-
-    if content[:4] != b"glTF" or int.from_bytes(content[8:12], "little") > len(content):
-        raise MtutError("the file is cut off, or is not a GLB scene")
-    if b"KHR_draco_mesh_compression" in content or b"_meshopt_compression" in content:
-        raise MtutError("compressed GLB is not supported: export it without Draco or meshopt")
-    scene = trimesh.load_scene(io.BytesIO(content), file_type="glb", process=False, skip_materials=True)
-    whole = scene.to_mesh()
-    # Transforms leave noise in the last digits, which would stop parts that meet exactly from welding.
-    digits = 12 - int(np.log10(np.abs(whole.vertices).max(initial=1e-30)))
-    return Mesh(whole.vertices.round(digits), whole.faces)
+def _text_stl(text: str) -> np.ndarray:
+    facet_end = "endfacet" if "endfacet" in text else "end facet"
+    tail, corners = text.rpartition(facet_end)[2], 3 * text.count(facet_end)
+    if not re.match(r"\s*solid", text) or not re.search(r"end[ \t_]*solid", tail) or "facet normal" in tail:
+        raise MtutError("the file is cut off, or is not an STL mesh (one in text runs from `solid` to `endsolid`)")
+    lines = re.findall(r"^[ \t]*vertex[ \t](.*)", text, flags=re.MULTILINE)
+    if len(lines) != corners:  # maybe the line breaks are elsewhere
+        lines = re.findall(r" vertex (\S+ \S+ \S+)", " ".join(text.split()))
+    if len(lines) != corners:
+        raise MtutError("a facet does not have three vertices")
+    return coordinates(lines)
 
 
 def decode_text(content: bytes) -> str:
     """Text with plain line ends. Only names and comments can be outside ASCII."""
-    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="backslashreplace").read()
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return io.TextIOWrapper(io.BytesIO(content), encoding, errors="backslashreplace").read()
 
 
 def strip_comments(content: bytes) -> str:

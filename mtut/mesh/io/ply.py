@@ -1,8 +1,6 @@
-"""Stanford PLY: text or binary of either byte order, with polygons of mixed sizes, and colours."""
+"""Stanford PLY: text or binary of either byte order, with polygons or triangle strips, colours and labels."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,38 +8,51 @@ from mtut import MtutError
 from mtut.mesh.core import Mesh
 from mtut.mesh.io.formats import counted_lists, decode_text
 from mtut.mesh.io.polygons import polygons_of, triangulate
+from mtut.mesh.io.tables import Element, Tables, read_binary, read_lines, read_words
 
 # The sized names, such as float32, are NumPy's own.
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"}
 TYPES |= {"int": "i4", "uint": "u4", "float": "f4", "double": "f8"}
 INDICES = ("vertex_indices", "vertex_index")
 CHANNELS = ("red", "green", "blue")
-
-
-@dataclass
-class Element:
-    """A table that the header declares. A property has one type, or a list's count type and item type."""
-
-    name: str
-    rows: int
-    properties: dict[str, list[np.dtype]] = field(default_factory=dict)
+LABELS = ("label", "labels", "class", "classification", "part", "segment", "seg", "semantic", "category")
 
 
 def read_ply(content: bytes) -> Mesh:
-    tables = _tables(content)
+    tables = _tables(content, geometry_only=True)
     vertices = np.stack([tables["vertex"][axis] for axis in "xyz"], axis=1)
-    corners, sizes = next(column for name, column in tables["face"].items() if name in INDICES)
-    return triangulate(vertices, corners.astype(np.int64), sizes.astype(np.int64))
+    lists = []
+    for element in (name for name in tables if name in ("face", "tristrips")):
+        indices = next((column for name, column in tables[element].items() if name in INDICES), None)
+        if indices is None:
+            raise MtutError("the faces have no list called `vertex_indices`")
+        lists.append(indices if element == "face" else _unstrip(*indices))
+    corners, sizes = map(np.concatenate, zip(*lists, strict=True))
+    return triangulate(vertices, corners, sizes)
 
 
 def ply_colours(content: bytes) -> dict[str, np.ndarray]:
     """(N, 3) colours from 0 to 255, under "face" and "vertex" if the file has them."""
-    colours, fractions = {}, re.search(rb"property (float|double)\w* red", content[: content.find(b"end_header")])
+    colours = {}
+    fractions = re.search(rb"property (float|double)\w* (diffuse_)?red", content[: content.rfind(b"end_header")])
     for name, table in _tables(content).items():
-        if name in ("face", "vertex") and all(channel in table for channel in CHANNELS):
-            rgb = np.stack([table[channel] for channel in CHANNELS], axis=1).astype(float)
+        channels = CHANNELS if "red" in table else [f"diffuse_{channel}" for channel in CHANNELS]
+        if name in ("face", "vertex") and all(channel in table for channel in channels):
+            rgb = np.stack([table[channel] for channel in channels], axis=1).astype(float)
+            rgb /= 257 if rgb.max() > 256 else 1  # from 16 bits
             colours[name] = np.rint(rgb * (255 if fractions and rgb.max() <= 1 else 1)).clip(0, 255).astype(np.uint8)
     return colours
+
+
+def ply_labels(content: bytes) -> dict[str, np.ndarray]:
+    """(N,) the first of the `LABELS` that "face" and "vertex" have. It may be spelled like `scalar_Label_id`."""
+    labels = {}
+    for element, table in _tables(content).items():
+        columns = {re.sub(r"^scalar_|_?id$", "", name.lower()): column for name, column in table.items()}
+        found = [columns[name] for name in LABELS if isinstance(columns.get(name), np.ndarray)]
+        if element in ("face", "vertex") and found:
+            labels[element] = found[0]
+    return labels
 
 
 def coloured_ply(mesh: Mesh, colours: np.ndarray) -> bytes:
@@ -58,12 +69,25 @@ def coloured_ply(mesh: Mesh, colours: np.ndarray) -> bytes:
     return "\n".join(header).encode() + mesh.vertices.astype("<f8").tobytes() + faces.tobytes()
 
 
-def _tables(content: bytes) -> dict[str, dict]:
-    end = re.search(rb"end_header[ \t]*(\r\n|\n|\r)", content)
-    header = [line.split() for line in decode_text(content[: end.start()]).split("\n")] if end else []
-    header = [words for words in header if words]
+def _unstrip(strips: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Triangle strips as polygons. -1 starts a new strip, in which every second triangle is wound backwards."""
+    corners = np.insert(strips.astype(float), np.cumsum(sizes, dtype=int), -1)
+    places = np.arange(len(corners))
+    latest_break = np.maximum.accumulate(np.where(corners == -1, places, -1))
+    backwards = (places - latest_break)[:-2] % 2 == 0
+    a, b, c = corners[:-2], corners[1:-1], corners[2:]
+    triangles = np.where(backwards, [b, a, c], [a, b, c]).T
+    triangles = triangles[(triangles != -1).all(axis=1)]
+    return triangles.ravel(), np.full(len(triangles), 3)
+
+
+def _tables(content: bytes, geometry_only: bool = False) -> Tables:
+    end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)", content)
+    header = [line.split() for line in decode_text(content[: end.start()]).split("\n") if line.strip()] if end else []
     if not end or header[:1] != [["ply"]]:
         raise MtutError("there is no PLY header: the file is cut off, or is not a PLY mesh")
+    # Where the header's lines end in CR alone, a line feed after it is the body's first byte.
+    start = end.end() if b"\n" in content[: end.start(1)] else end.start(1) + 1
     encoding = next((words[1] for words in header if words[0] == "format"), "ascii")
     elements: list[Element] = []
     for keyword, *words in header:
@@ -73,79 +97,32 @@ def _tables(content: bytes) -> dict[str, dict]:
             types = [np.dtype(TYPES.get(word, word)) for word in words[:-1] if word != "list"]
             order = ">" if encoding == "binary_big_endian" else "<"
             elements[-1].properties[words[-1]] = [kind.newbyteorder(order) for kind in types]  # type: ignore[arg-type]
-    tables = (_read_text if encoding == "ascii" else _read_binary)(content[end.end() :], elements)
-    if "face" not in tables:
+    if not any(element.rows for element in elements if element.name in ("face", "tristrips")):
         raise MtutError("there are no faces (a point cloud is not a mesh)")
-    return tables
+    if encoding != "ascii":
+        return read_binary(content[start:], elements)
+    text = decode_text(content[start:])
+    if geometry_only and all(map(_is_plain, elements)):
+        return read_lines(text, elements, lambda lines: _geometry(lines, elements))
+    return read_words(text, elements)
 
 
-def _read_text(body: bytes, elements: list[Element]) -> dict[str, dict]:
-    """The vertex columns, and the faces' index lists and colours, from one line a row."""
-    lines = list(filter(str.strip, decode_text(body).split("\n")))
-    if len(lines) != (promised := sum(element.rows for element in elements)):
-        cause = "cut off" if len(lines) < promised else "longer than its header says"
-        raise MtutError(f"the file is {cause}: {len(lines)} lines for {promised} rows")
-    tables: dict[str, dict] = {}
+def _is_plain(element: Element) -> bool:
+    """Whether the geometry in it, if any, is in the same columns of every row."""
+    lists = [name for name, types in element.properties.items() if len(types) == 2]
+    if element.name == "face":
+        return bool(lists) and lists[0] in INDICES
+    return not lists or element.name not in ("vertex", "tristrips")
+
+
+def _geometry(lines: list[str], elements: list[Element]) -> Tables:
+    """The vertex columns and the faces' index lists, from one line a row."""
+    tables: Tables = {}
     for element in elements:
         rows, lines = lines[: element.rows], lines[element.rows :]
         if rows and element.name == "vertex":
             tables["vertex"] = dict(zip(element.properties, np.loadtxt(rows, ndmin=2).T, strict=True))
         elif rows and element.name == "face":
-            lists = [(at, name) for at, (name, types) in enumerate(element.properties.items()) if len(types) == 2]
-            if not lists or lists[0][1] not in INDICES:
-                raise MtutError("the faces' first list is not `vertex_indices`")
-            tables["face"] = {INDICES[0]: counted_lists(rows, lists[0][0])}
-            tables["face"] |= _text_colours(rows, element) if CHANNELS[0] in element.properties else {}
+            first_list = [len(types) for types in element.properties.values()].index(2)
+            tables["face"] = {INDICES[0]: counted_lists(rows, first_list)}
     return tables
-
-
-def _text_colours(lines: list[str], element: Element) -> dict[str, list[float]]:
-    """The colour columns, whose place in a line depends on the lists before them."""
-    columns: dict[str, list[float]] = {name: [] for name in CHANNELS}
-    with suppress(IndexError, ValueError):  # a mesh with broken colours is still a mesh
-        for words in map(str.split, lines):
-            at = 0
-            for name, types in element.properties.items():
-                if name in columns:
-                    columns[name].append(float(words[at]))
-                at += 1 + (int(words[at]) if len(types) == 2 else 0)
-        return columns
-    return {}
-
-
-def _read_binary(body: bytes, elements: list[Element]) -> dict[str, dict]:
-    """Every element's columns. A list column is its items end to end, and each row's length."""
-    tables: dict[str, dict] = {}
-    offset = 0
-    for element in elements:
-        runs, left, reach = [], element.rows, element.rows
-        while left:  # read rows in runs whose lists are as long as those of the run's first row
-            layout = _row_layout(body, offset, element)
-            run = np.frombuffer(body, layout, min(left, reach, (len(body) - offset) // layout.itemsize), offset)
-            for count in (f"{name} count" for name, types in element.properties.items() if len(types) == 2):
-                run = run[: np.append(run[count] == run[count][0], False).argmin()]
-            runs.append(run)
-            offset, left, reach = offset + run.nbytes, left - len(run), 2 * len(run)
-        for name, types in element.properties.items() if runs else ():
-            column = np.concatenate([run[name].ravel() for run in runs])
-            sizes = np.concatenate([run[f"{name} count"] for run in runs]) if len(types) == 2 else None
-            tables.setdefault(element.name, {})[name] = column if sizes is None else (column, sizes)
-    return tables
-
-
-def _row_layout(body: bytes, offset: int, element: Element) -> np.dtype:
-    """The record type of the row that starts at `offset`."""
-    fields: list[tuple] = []
-    for name, types in element.properties.items():
-        shape = []
-        if len(types) == 2 and offset + types[0].itemsize <= len(body):
-            shape = [int(np.frombuffer(body, types[0], 1, offset)[0])]
-            fields.append((f"{name} count", types[0]))
-            offset += types[0].itemsize
-        elif len(types) == 2:
-            raise MtutError("the file is cut off")
-        fields.append((name, types[-1], tuple(shape)))
-        offset += types[-1].itemsize * (shape[0] if shape else 1)
-    if offset > len(body):
-        raise MtutError("the file is cut off")
-    return np.dtype(fields)

@@ -26,6 +26,9 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
 
     A polygon becomes a fan around its first corner. Where that fan would fold over, its ears are clipped.
     """
+    if corners.dtype.kind == "f" and (corners != corners.round()).any():
+        raise MtutError("faces must hold whole numbers")
+    corners, sizes = corners.astype(np.int64, copy=False), sizes.astype(np.int64, copy=False)
     if (sizes == 3).all():
         return Mesh(vertices, corners.reshape(-1, 3))
     if sizes.min() < 3:

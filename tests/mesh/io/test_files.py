@@ -34,6 +34,29 @@ def ply(encoding):
 
 OBJ = rows(POINTS, "v ") + rows([[i + 1 for i in face] for face in POLYGONS], "f ")
 OFF = "OFF\n5 5 0\n" + rows(POINTS) + rows(POLYGONS, "{} ")
+COFF = "COFF\n5 5 0\n" + rows(POINTS, "", " 9 9 9 255") + rows(POLYGONS, "{} ")
+
+
+def binary_off(order, colour=()):
+    """`colour` is Geomview's count of colour values, and then those."""
+    body = [struct.pack(f"{order}3f", *point) for point in POINTS]
+    tail = struct.pack(f"{order}i{len(colour) - 1}f", *colour) if colour else b""
+    body += [struct.pack(f"{order}{len(face) + 1}i", len(face), *face) + tail for face in POLYGONS]
+    return b"OFF BINARY\n" + struct.pack(f"{order}3i", 5, 5, 0) + b"".join(body)
+
+
+def text_ply(body, vertex="", face="element face 5\n"):
+    xyz = "".join(f"property float {axis}\n" for axis in "xyz")
+    indices = "property list uchar int vertex_indices\n"
+    return f"ply\nformat ascii 1.0\nelement vertex 5\n{vertex}{xyz}{face}{indices}end_header\n{body}"
+
+
+BODY = rows(POINTS) + rows(POLYGONS, "{} ")
+LISTS_FIRST = text_ply(
+    rows(POINTS[:2], "2 7 7 ") + rows(POINTS[2:], "0 ") + rows(POLYGONS, "3 4 3 2 {} "),
+    vertex="property list uchar int near\n",
+    face="element face 5\nproperty list uchar float texcoord\n",
+)
 HOUSE = trimesh.Trimesh(POINTS, TRIANGLES)
 SAME_HOUSE = {
     "plain.obj": OBJ,
@@ -55,6 +78,25 @@ SAME_HOUSE = {
     "crlf.ply": ply("ascii").replace(b"\n", b"\r\n"),
     "little.ply": ply("binary_little_endian"),
     "big.ply": ply("binary_big_endian"),
+    "folder name.obj": OBJ.replace("f 1 2 5", "usemtl C:\\wood\\\nf 1 2 5"),
+    "old keyword.obj": OBJ.replace("f 1 4", "fo 1 4"),
+    "utf16.obj": OBJ.encode("utf-16"),
+    "no keyword.off": OFF.removeprefix("OFF\n"),
+    "no edge count.off": OFF.replace("5 5 0", "5 5"),
+    "remark.off": OFF.replace("5 5 0", "5 5 0 a house"),
+    "one line.off": OFF.replace("\n", " "),
+    "one column.off": OFF.replace(" ", "\n"),
+    "one coloured line.off": COFF.replace("\n", " "),
+    "moved break.off": OFF.replace("0 0 0\n1 0 0\n", "0 0\n0 1 0 0\n"),
+    "geomview.off": binary_off(">", [0]),
+    "geomview coloured.off": binary_off(">", [3, 0.5, 0.5, 0.5]),
+    "little.off": binary_off("<"),
+    "big.off": binary_off(">"),
+    "one line.ply": text_ply(BODY.replace("\n", " ")),
+    "one column.ply": text_ply(BODY.replace(" ", "\n")),
+    "lists first.ply": LISTS_FIRST,
+    "comment.ply": ply("ascii").replace("café".encode(), b"see end_header"),
+    "cr before a line feed.ply": ply("binary_little_endian").replace(b"\n", b"\r", 13),
 }
 
 
@@ -85,6 +127,34 @@ def test_files_written_by_trimesh(saved, kind):
 
 def test_binary_stl_that_starts_like_text(saved):
     assert len(load(saved("a.stl", b"solid" + HOUSE.export(file_type="stl")[5:])).faces) == 6
+
+
+STL, TEXT_STL = HOUSE.export(file_type="stl"), HOUSE.export(file_type="stl_ascii")
+ODD_STL = {
+    "spaced ends": TEXT_STL.replace("end", "end "),
+    "end solid": TEXT_STL.replace("endsolid", "END SOLID"),
+    "one line": TEXT_STL.replace("\n", " "),
+    "one column": TEXT_STL.replace(" ", "\n"),
+    "no count": STL[:80] + bytes(4) + STL[84:],
+    "padded": STL + bytes(128),
+    "attributes": STL[:84] + b"".join(STL[at : at + 48] + b"\3\0abc" for at in range(84, len(STL), 50)),
+}
+
+
+@pytest.mark.parametrize("name", ODD_STL)
+def test_harmless_oddities_of_stl(saved, name):
+    assert read(saved("a.stl", ODD_STL[name])).vertices.tolist() == HOUSE.triangles.reshape(-1, 3).tolist()
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_triangle_strips_alternate_and_restart(saved, binary):
+    strips = [[0, 1, 2, 3, 4, -1, 4, 0, -1, 1, 0, 4, 3], [2, 1, 4]]
+    content = text_ply("" if binary else rows(POINTS) + rows(strips, "{} "), face="element tristrips 2\n").encode()
+    if binary:
+        content = content.replace(b"ascii", b"binary_little_endian") + np.array(POINTS, "<f4").tobytes()
+        content += b"".join(struct.pack(f"<B{len(strip)}i", len(strip), *strip) for strip in strips)
+    expected = [[0, 1, 2], [2, 1, 3], [2, 3, 4], [1, 0, 4], [4, 0, 3], [2, 1, 4]]
+    assert read(saved("a.ply", content)).faces.tolist() == expected
 
 
 def test_negative_indices_count_back_from_where_they_stand(saved):
@@ -128,7 +198,24 @@ BAD = [
     ("a.off", OFF[:-8], "cut off"),
     ("a.off", OFF[:-3], "cut off"),
     ("a.off", OFF + "3 0 1 2\n", "longer than"),
-    ("a.off", b"OFF BINARY\n\0\0", "binary OFF"),
+    ("a.off", binary_off("<")[:-4], "cut off"),
+    ("a.off", binary_off(">", [0])[:-4], "cut off"),
+    ("a.off", b"OFF BINARY\n" + b"\xff" * 99, "cut off"),
+    ("a.off", OFF.replace("\n", " ")[:-3], "cut off"),
+    ("a.off", OFF.replace(" ", "\n")[:-8], "cut off"),
+    ("a.off", OFF.replace("5 5 0", "99999999999 99999999999 0"), "cut off"),
+    ("a.off", OFF.replace("3 0 1 4", "3 0 1.5 4"), "whole numbers"),
+    ("a.off", "OFF\n5 0 0\n" + rows(POINTS), "point cloud"),
+    ("a.off", "4" + OFF, "4OFF"),
+    ("a.ply", LISTS_FIRST[:-3], "cut off"),
+    ("a.ply", LISTS_FIRST + "3 0 1 2\n", "longer than"),
+    ("a.ply", LISTS_FIRST.replace("2 7 7", "99999999999 7 7"), "cut off"),
+    ("a.ply", text_ply(BODY.replace("\n", " "))[:-3], "cut off"),
+    ("a.ply", text_ply(BODY).replace("vertex_indices", "corners"), "vertex_indices"),
+    ("a.stl", TEXT_STL[: TEXT_STL.index("endsolid")], "cut off"),
+    ("a.stl", TEXT_STL + TEXT_STL[:60], "cut off"),
+    ("a.stl", ODD_STL["no count"][:-10], "cut off"),
+    ("a.stl", STL + STL[84:], "longer than"),
     ("a.off", OBJ, "not an OFF"),
     ("a.ply", ply("ascii")[:-15], "cut off"),
     ("a.ply", ply("binary_little_endian")[:-3], "cut off"),
