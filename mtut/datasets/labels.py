@@ -1,8 +1,9 @@
-"""Part labels as people make them: in a text file, as colours in a PLY, or as the groups or materials of an OBJ."""
+"""Part labels as people make them: in a text file, in a PLY's properties or colours, or an OBJ's groups."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,13 @@ from mtut.datasets.sheets import read_text
 from mtut.mesh import Mesh, read
 from mtut.mesh.io.files import MAX_FACES
 from mtut.mesh.io.formats import obj_tags
-from mtut.mesh.io.ply import ply_colours
+from mtut.mesh.io.ply import ply_colours, ply_labels
 from mtut.mesh.io.polygons import polygons_of
 
-SOURCES = {"files": None, "colours": ".ply", "groups": ".obj", "materials": ".obj"}  # and the format that holds each
-UNLABELLED = re.compile(r"|-\d*|nan|#?n/?a|none|\(null\)|default|off|unlabell?ed", re.IGNORECASE)
+# Where labels may be, and the format that holds them.
+SOURCES = {"files": None, "properties": ".ply", "colours": ".ply", "groups": ".obj", "materials": ".obj"}
+UNLABELLED = re.compile(r"(?i:|-\d*|nan|#?n/?a|none|\(null\)|unlabell?ed)|default|off")
+UNLABELLED_IN_OBJ = re.compile(UNLABELLED.pattern, re.IGNORECASE)  # some exporters write "Default" for no name
 NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
 MAX_PARTS = 1000
 
@@ -29,11 +32,12 @@ class Labels:
     codes: np.ndarray
     on: str | None = None
     listed: np.ndarray | None = None  # the face of each row, where only some faces have one
+    unlabelled: re.Pattern = UNLABELLED
 
     def parts(self, renamed: dict[str, str]) -> list[str]:
         """The part that each name stands for, or "". A name that faces are listed under is always a part."""
-        blank = ["" if self.listed is None and UNLABELLED.fullmatch(name) else name for name in self.names]
-        return [renamed.get(name.casefold(), part) for name, part in zip(self.names, blank, strict=True)]
+        blank = ["" if self.listed is None and self.unlabelled.fullmatch(name) else name for name in self.names]
+        return [renamed.get(label_key(name), part) for name, part in zip(self.names, blank, strict=True)]
 
     def on_faces(self, mesh: Mesh, numbers: Sequence[int]) -> np.ndarray:
         """(file faces,) the number of each face's label, given one for each name. Unlisted faces get -1."""
@@ -64,10 +68,22 @@ def read_labels(file: Path, source: str) -> Labels:
     if file.suffix.lower() != SOURCES[source]:
         raise MtutError(f"{source} are read from {SOURCES[source]} files only")
     content = file.read_bytes()
-    if source == "colours":
-        return _from_colours(file, content)
-    each = [_encode(obj_tags(content, word), "faces") for word in (["g", "o"] if source == "groups" else ["usemtl"])]
+    if SOURCES[source] == ".ply":
+        return _from_ply(file, content, source)
+    keywords = ["g", "o"] if source == "groups" else ["usemtl"]
+    each = [replace(_encode(obj_tags(content, word), "faces"), unlabelled=UNLABELLED_IN_OBJ) for word in keywords]
     return next((labels for labels in each if any(labels.parts({}))), each[0])
+
+
+def compose(name: str) -> str:
+    """The name with each accent joined to its letter. Some systems store the two apart, which looks the same."""
+    return unicodedata.normalize("NFC", name)
+
+
+def label_key(name: str) -> str:
+    """Equal for all spellings of one label, such as "Leg" and "leg", or 1 and 1.0."""
+    name = compose(" ".join(name.casefold().split()))
+    return _as_integer(name) if NUMBER.fullmatch(name) and float(name).is_integer() else name
 
 
 def read_lines(file: Path) -> list[str]:
@@ -78,7 +94,7 @@ def read_lines(file: Path) -> list[str]:
 def _encode(words: Sequence[str], on: str | None) -> Labels:
     codes: dict[str, int] = {}
     rows = np.array([codes.setdefault(word, len(codes)) for word in words], int)
-    return Labels([" ".join(word.split()) for word in codes], rows, on)
+    return Labels([compose(" ".join(word.split())) for word in codes], rows, on)
 
 
 def _from_text(file: Path) -> Labels:
@@ -135,21 +151,28 @@ def _from_lists(lines: list[str]) -> Labels:
             faces += numbers
             codes += [len(names) - 1] * len(numbers)
         else:
-            names.append(line)
+            names.append(compose(line))
     return Labels(names, np.array(codes), listed=np.array(faces))
 
 
-def _from_colours(file: Path, content: bytes) -> Labels:
-    """Each colour is a label, such as "#ff0000". Vertex colours count only where the faces are all alike."""
+def _from_ply(file: Path, content: bytes, source: str) -> Labels:
+    """Each number, or colour such as "#ff0000", is a label. Vertices count only where the faces are all alike."""
     faces = len(read(file, MAX_FACES).stand_in)  # which refuses a broken file in its own words
-    found, labels = ply_colours(content), Labels([""], np.zeros(faces, int), "faces")
+    labels, coloured = Labels([""], np.zeros(faces, int), "faces"), source == "colours"
+    try:
+        found = ply_colours(content) if coloured else ply_labels(content)
+    except ValueError as error:
+        raise MtutError(f"its {source} cannot be read: {error}") from error
     for element, on in [("face", "faces"), ("vertex", "vertices")]:
         if element in found and len(labels.names) < 2:
-            colours, codes = np.unique(found[element] @ [1 << 16, 1 << 8, 1], return_inverse=True)
-            if len(colours) > MAX_PARTS:
-                raise MtutError(f"its {len(colours):,} colours are a texture, not parts: the limit is {MAX_PARTS:,}")
-            if len(colours) > 1 or labels.names == [""]:
-                labels = Labels([f"#{colour:06x}" for colour in colours], codes, on)
+            column = found[element] @ [1 << 16, 1 << 8, 1] if coloured else found[element]
+            values, codes = np.unique(column, return_inverse=True)
+            if len(values) > MAX_PARTS:
+                what = "colours are a texture" if coloured else "different labels are measurements"
+                raise MtutError(f"its {len(values):,} {what}, not parts: the limit is {MAX_PARTS:,}")
+            if len(values) > 1 or labels.names == [""]:
+                names = [f"#{value:06x}" if coloured else str(value) for value in values]
+                labels = Labels([_as_integer(name) if NUMBER.fullmatch(name) else name for name in names], codes, on)
     return labels
 
 

@@ -1,5 +1,6 @@
 """Data sets whose meshes are labelled part by part."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +11,16 @@ import numpy as np
 
 from mtut import MtutError, check_choice, prefix_errors
 from mtut.datasets.dataset import Dataset, Example
-from mtut.datasets.labels import MAX_PARTS, SOURCES, read_labels, read_lines
+from mtut.datasets.labels import MAX_PARTS, SOURCES, compose, label_key, read_labels, read_lines
 from mtut.datasets.sheets import read_sheet
 from mtut.mesh import Mesh, read
 from mtut.mesh.io.files import MAX_FACES
-from mtut.progress import progress
+from mtut.progress import note, progress
 from mtut.storage import digest
 
 ENDINGS = ("_labels.txt", ".faces.txt", ".vertices.txt", ".seg", ".labels", ".txt")
 RENAMING = "parts.csv"
+DOUBTFUL = ("default", "none", "off")  # words for "unlabelled" that could well name a part
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def parts_examples(
     """
     check_choice("labels", source or "files", SOURCES)
     found: Sequence[Path | None] = files or [label_file(mesh) for mesh in meshes]
-    source = source or ("files" if any(found) else _source_in_meshes(meshes))
+    source = source or ("files" if any(found) else _source_in_meshes(meshes) or _source_in_meshes(meshes, DOUBTFUL))
     if not source:
         return None
     if source == "files" and not all(found):
@@ -100,14 +102,11 @@ def parts_examples(
     if len({file.suffix == ".eseg" for file in files}) > 1:
         raise MtutError(f"{folder}: some meshes have .eseg labels and some not; keep one kind")
     renamed = _read_renaming(folder / RENAMING) if renaming else {}
-    counts: Counter[str] = Counter()
-    for file in progress(files, "reading labels"):
-        with prefix_errors(file):
-            words = _edge_words(file) if file.suffix == ".eseg" else read_labels(file, source).parts(renamed)
-        counts.update(set(words) - {""})
+    counts = _count_parts(files, source, renamed, folder / RENAMING)
     spelling: dict[str, str] = {}
     for word in counts:
-        if (first := spelling.setdefault(word.casefold(), word)) != word:
+        key = " ".join(sorted(word.casefold().split())) if source == "groups" else word.casefold()  # `g a b` is `g b a`
+        if (first := spelling.setdefault(key, word)) != word:
             raise MtutError(f"{folder}: are {first!r} and {word!r} one part? Spell them alike, or say in {RENAMING}")
     if files[0].suffix == ".eseg":
         names = names or tuple(f"part {number + 1}" for number in range(max(map(int, counts))))
@@ -124,15 +123,36 @@ def with_parts(data: Dataset, parts: list[PartsExample] | None) -> Dataset:
     return replace(data, classes=list(parts[0].classes), segment=True, labels=parts[0].source) if parts else data
 
 
-def _source_in_meshes(meshes: list[Path]) -> str | None:
-    """What in the mesh files themselves divides them into parts."""
-    dividing = set()
-    for mesh in progress(meshes[:20], "looking for labels"):
-        with prefix_errors(mesh):
-            sources = [source for source, suffix in SOURCES.items() if suffix == mesh.suffix.lower()]
-            names = {source: set(read_labels(mesh, source).parts({})) for source in sources}
-        if names.get("groups") == names.get("materials"):
-            names.pop("groups", None)
+def _count_parts(files: list[Path], source: str, renamed: dict[str, str], sheet: Path) -> Counter[str]:
+    """How many of the files have each part."""
+    counts: Counter[str] = Counter()
+    met: dict[str, str] = {}  # each label, and its part
+    for file in progress(files, "reading labels"):
+        with prefix_errors(file):
+            if file.suffix == ".eseg":
+                words = _edge_words(file)
+            else:
+                labels = read_labels(file, source)
+                words = labels.parts(renamed)
+                met.update(zip(labels.names, words, strict=True))
+        counts.update(set(words) - {""})
+    for name, part in met.items():
+        if not part and name.lower() in DOUBTFUL and name.lower() not in renamed:
+            note(f"{name!r} counts as unlabelled; if it is a part, add the row {name},{name} to {sheet}")
+    if unused := sorted(set(renamed) - set(map(label_key, met))):
+        note(f"{sheet}: no mesh has the label in {len(unused)} of its rows, such as {', '.join(map(repr, unused[:5]))}")
+    return counts
+
+
+def _source_in_meshes(meshes: list[Path], also: Sequence[str] = ()) -> str | None:
+    """What in the mesh files divides them into parts, counting the words in `also`. Properties come before colours."""
+    sample, dividing = meshes[:20], set()
+    labelled = any(len(_parts_in(mesh, "properties", also)) > 1 for mesh in sample)
+    sources = ["groups", "materials", "properties" if labelled else "colours"]
+    for mesh in progress(sample, "looking for labels"):
+        names = {source: _parts_in(mesh, source, also) for source in sources}
+        if names["groups"] == names["materials"]:
+            del names["groups"]
         dividing |= {source for source, parts in names.items() if len(parts) > 1}
     if len(dividing) > 1:
         first, second, *_ = sorted(dividing)
@@ -140,9 +160,22 @@ def _source_in_meshes(meshes: list[Path]) -> str | None:
     return next(iter(dividing), None)
 
 
+def _parts_in(mesh: Path, source: str, also: Sequence[str]) -> set[str]:
+    if SOURCES[source] != mesh.suffix.lower():
+        return set()
+    with prefix_errors(mesh):
+        return set(read_labels(mesh, source).parts({word: word for word in also}))
+
+
 def _read_renaming(sheet: Path) -> dict[str, str]:
-    rows = read_sheet(sheet, {"label": (), "part": ("name",)}, 2).values() if sheet.exists() else ()
-    return {row["label"].casefold(): row["part"] for row in rows}
+    """The part for each `label_key`."""
+    rows = read_sheet(sheet, {"label": (), "part": ("name",)}, 2) if sheet.exists() else {}
+    renamed: dict[str, str] = {}
+    for line, row in rows.items():
+        part = re.sub(r"^(\d+)\.0+$", r"\1", compose(row["part"]))
+        if renamed.setdefault(label_key(row["label"]), part) != part:
+            raise MtutError(f"{sheet}: line {line} gives the label {row['label']!r} a second part")
+    return renamed
 
 
 def _edge_words(file: Path) -> list[str]:

@@ -167,3 +167,89 @@ def test_a_label_for_each_face_is_told_from_lists_of_faces(tmp_path, text, parts
 def test_doubtful_folders_are_refused(tmp_path, files, cause):
     with pytest.raises(MtutError, match=cause):
         parts_in(tmp_path, files)
+
+
+def square(vertex="", face="", on_vertices=("",) * 4, on_faces=("",) * 2):
+    """A PLY of two triangles with further properties, and each row's values for them."""
+    rows = zip(["0 0 0", "1 0 0", "1 1 0", "0 1 1", "3 0 1 2", "3 0 2 3"], [*on_vertices, *on_faces], strict=True)
+    return PLY.format(XYZ, vertex, CORNERS + face, "".join(f"{row} {values}\n" for row, values in rows))
+
+
+@pytest.mark.parametrize(
+    ("properties", "values"),
+    [
+        (RGB.replace("uchar", "ushort"), ["65535 0 0", "0 4112 65535"]),
+        (RGB.replace("uchar", "ushort"), ["255 0 0", "0 16 255"]),
+        (RGB.replace("uchar ", "float diffuse_"), ["1 0 0", "0 0.0627 1"]),
+    ],
+)
+def test_colours_of_any_depth(tmp_path, properties, values):
+    assert parts_in(tmp_path, {"a.ply": square(face=properties, on_faces=values)}) == ["#ff0000", "#0010ff"]
+
+
+@pytest.mark.parametrize("declared", ["ushort label", "int class_id", "float scalar_Classification", "int partId"])
+def test_a_label_property_comes_before_colours(tmp_path, declared):
+    properties, red, blue = f"{RGB}property {declared}\n", "255 0 0 7", "0 0 255 12"
+    for text in square(properties, on_vertices=[red, red, blue, blue]), square(face=properties, on_faces=[red, blue]):
+        assert parts_in(tmp_path, {"a.ply": text}) == ["7", "12"]
+        assert load_dataset(tmp_path).labels == "properties"
+        assert parts_in(tmp_path, {}, labels="colours") == ["#ff0000", "#0000ff"]
+
+
+def test_a_label_property_that_divides_nothing_leaves_the_colours(tmp_path):
+    text = square(face=RGB + "property int label\n", on_faces=["255 0 0 0", "0 0 255 0"])
+    assert parts_in(tmp_path, {"a.ply": text}) == ["#ff0000", "#0000ff"]
+
+
+def test_odd_values_of_a_label_property(tmp_path):
+    def parts(value):
+        return parts_in(tmp_path, {"a.ply": square(face="property float label\n", on_faces=["2.0", value])})
+
+    assert parts("-1") == parts("nan") == ["2", None]
+    with pytest.raises(MtutError, match="a.ply: 0.5 is no label"):
+        parts("0.5")
+    with pytest.raises(MtutError, match="a.ply: .*cut off"):
+        parts("")
+
+
+@pytest.mark.parametrize("text", ["0 1 2 2 3", "0.0 1.0 2.0 2.0 3.0"])
+def test_parts_csv_matches_numbers_however_written(tmp_path, capsys, text):
+    files = {"a.obj": PYRAMID, "a.txt": text, "parts.csv": "label,part\n0.0,\n1.000e+00,body\n02,3.0\n"}
+    assert parts_in(tmp_path, files) == [None, "body", "3", "3", "3"]
+    assert not capsys.readouterr().err
+
+
+def test_rows_of_parts_csv_that_match_nothing_or_clash(tmp_path, capsys):
+    parts_in(tmp_path, {"a.obj": PYRAMID, "a.txt": "1 1 2 2 2", "parts.csv": "label,part\n1,leg\nlge,leg\n"})
+    assert "no mesh has the label in 1 of its rows, such as 'lge'" in capsys.readouterr().err
+    with pytest.raises(MtutError, match="line 3 gives the label '1.0' a second part"):
+        parts_in(tmp_path, {"parts.csv": "label,part\n1,leg\n1.0,arm\n"})
+
+
+def test_composed_and_decomposed_accents_are_one_name(tmp_path):
+    joined, apart = "t\u00eate", "te\u0302te"
+    files = {"a.obj": PYRAMID, "a.txt": f"{joined} {apart} cou cou cou"}
+    assert parts_in(tmp_path, files) == [joined, joined, *["cou"] * 3]
+    assert parts_in(tmp_path, {"parts.csv": f"label,part\ncou,{apart}\n"}) == [joined] * 5
+    assert parts_in(tmp_path, {"parts.csv": f"label,part\n{apart},head\n"})[:2] == ["head"] * 2
+    assert parts_in(tmp_path, {"parts.csv": "label,part", "a_labels.txt": f"{apart}\n1 2"})[0] == joined
+
+
+def test_default_and_off_with_capitals_are_parts_in_a_label_file(tmp_path, capsys):
+    files = {"a.obj": PYRAMID, "a.txt": "Default OFF lid None off"}
+    assert parts_in(tmp_path, files) == ["Default", "OFF", "lid", None, None]
+    assert "'off' counts as unlabelled; if it is a part, add the row off,off" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["default", "Default", "None", "off"])
+def test_an_exporters_name_is_unlabelled_until_parts_csv_keeps_it(tmp_path, capsys, name):
+    files = {"a.obj": POINTS + "usemtl {name}\n{}usemtl lid\n{}{}{}{}".format(*FACES, name=name)}
+    assert parts_in(tmp_path, files) == [None, *["lid"] * 4]
+    assert f"{name},{name}" in capsys.readouterr().err
+    assert parts_in(tmp_path, {"parts.csv": f"label,part\n{name},{name}\n"}) == [name, *["lid"] * 4]
+    assert not capsys.readouterr().err
+
+
+def test_the_same_groups_in_another_order_are_not_silently_two_parts(tmp_path):
+    with pytest.raises(MtutError, match="are '. .' and '. .' one part"):
+        parts_in(tmp_path, {"a.obj": POINTS + "g a b\n{}{}g b a\n{}{}{}".format(*FACES)})
