@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from mtut import MtutError
+from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
+from mtut.datasets.labels import compose, read_lines
 from mtut.datasets.parts import benchmark_label_file, label_file, parts_examples, with_parts
 from mtut.mesh import SUFFIXES
+from mtut.progress import note
 
-OTHER_FORMATS = ".3dm .3ds .3mf .dae .fbx .gltf .iges .igs .step .stp .usd .usdz .vtk .vtp .vtu .wrl .x3d".split()  # noqa: SIM905
+OTHER_FORMATS = ".3dm .3ds .3mf .dae .fbx .iges .igs .step .stp .usd .usdz .vtk .vtp .vtu .wrl .x3d".split()  # noqa: SIM905
+MESH_FOLDERS = ("meshes", *(suffix[1:] for suffix in SUFFIXES))
 
 
 def read_folder(
@@ -19,14 +22,18 @@ def read_folder(
     """Read `<class>/<meshes>`, `<class>/<split>/<meshes>` or `<split>/<class>/<meshes>`; or, where the meshes
     have part labels, `<meshes>` or `<split>/<meshes>`. `labels` asks for parts from one of `parts.SOURCES`.
 
-    If no mesh is in a split folder, or only in training ones, a seeded fifth of each class is held out.
+    Without split folders, `train.txt` and `test.txt` may list the meshes. With no test meshes, a seeded fifth of each
+    class is held out.
     """
-    places = {path: list(path.relative_to(folder).parts[:-1]) for path in mesh_files(folder)}
+    places = {path: list(map(compose, path.relative_to(folder).parts[:-1])) for path in mesh_files(folder)}
     if not places:
         raise MtutError(f"{folder}: no mesh files ({', '.join(SUFFIXES)}) in any <class>/ folder")
     # The top level holds the classes (one may be called "train"), unless it holds nothing but splits.
     level = int(all(parents[0].lower() in SPLITS for parents in places.values() if parents))
-    classless = all(name.lower() in (*SPLITS, "meshes") for parents in places.values() for name in parents)
+    in_splits = any(name.lower() in SPLITS for parents in places.values() for name in parents[1 - level :])
+    listed = {} if in_splits else _listed_splits(folder, list(places))
+    places = {path: parents for path, parents in places.items() if path in listed or not listed}
+    classless = all(name.lower() in (*SPLITS, *MESH_FOLDERS) for parents in places.values() for name in parents)
     parts = None
     if labels or classless or (level and any(map(benchmark_label_file, places))):
         parts = parts_examples(list(places), folder, part_names, labels)
@@ -39,11 +46,38 @@ def read_folder(
             advice = "lay the folder out as <class>/<meshes>, give it part labels, or pass a CSV of file and label"
             raise MtutError(f"{path}: this mesh has no class; {advice}")
         example = parts[at] if parts else _example(path, parents.pop(level), parents)
-        found[next((SPLITS[name.lower()] for name in parents if name.lower() in SPLITS), None)].append(example)
+        split = next((SPLITS[name.lower()] for name in parents if name.lower() in SPLITS), listed.get(path))
+        found[split].append(example)
     if None in found and len(found) > 1:
         raise MtutError(f"{found[None][0].path}: other meshes are in train/ or test/ folders, but not this one")
     classes = sorted({example.label for examples in found.values() for example in examples})
     return with_parts(from_splits(folder.resolve().name, found, classes, seed), parts)
+
+
+def _listed_splits(folder: Path, meshes: list[Path]) -> dict[Path, str]:
+    """The split of each listed mesh, if there is a training list and another. A line is a mesh's name or path."""
+    lists = {file: SPLITS[file.stem.lower()] for file in sorted(folder.glob("*.txt")) if file.stem.lower() in SPLITS}
+    if len(lists) < 2 or "train" not in lists.values() or any(mesh.with_suffix(".txt") in lists for mesh in meshes):
+        return {}
+    called = defaultdict(set)
+    for mesh in meshes:
+        path = mesh.relative_to(folder)
+        for name in (path.name, path.stem, path.as_posix(), path.with_suffix("").as_posix()):
+            called[compose(name)].add(mesh)
+    splits: dict[Path, str] = {}
+    for file, split in lists.items():
+        with prefix_errors(file):
+            for line in read_lines(file):
+                found = called[compose(line.replace("\\", "/").removeprefix("./"))]
+                if len(found) != 1:
+                    raise MtutError(f"{line!r} names {len(found)} meshes; each line must be the name or path of one")
+                if splits.setdefault(min(found), split) != split:
+                    raise MtutError(f"{line!r} is in another list too")
+    if "train" not in splits.values():
+        raise MtutError(f"{folder}: its training list names no meshes")
+    if left_out := [mesh for mesh in meshes if mesh not in splits]:
+        note(f"{folder}: left out {len(left_out)} of the meshes, such as {left_out[0].name}, which no list names")
+    return splits
 
 
 def _refuse_strays(folder: Path, places: dict[Path, list[str]]) -> None:
@@ -64,15 +98,15 @@ def _example(path: Path, label: str, folders: list[str]) -> Example:
 
 
 def mesh_files(folder: Path) -> list[Path]:
-    """Every mesh file below `folder`. One that mtut cannot read is an error."""
+    """Every mesh file below `folder`. One that mtut cannot read is an error. A glTF gives way to its conversion."""
     files = list(visible_files(folder))
     meshes = [path for path in files if path.suffix.lower() in SUFFIXES]
-    converted = {path.with_suffix("") for path in meshes}
+    converted = {path.with_suffix("") for path in meshes if path.suffix.lower() != ".gltf"}
     for path in files:
         packed = path.suffix.lower() == ".gz" and Path(path.stem).suffix.lower() in SUFFIXES
         if packed or (path.suffix.lower() in OTHER_FORMATS and path.with_suffix("") not in converted):
             raise MtutError(f"{path}: convert this mesh to one of {', '.join(SUFFIXES)}, or move it away")
-    return meshes
+    return [path for path in meshes if path.suffix.lower() != ".gltf" or path.with_suffix("") not in converted]
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
