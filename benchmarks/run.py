@@ -75,14 +75,7 @@ def epoch():
             optimiser.step()
 
     report("TopoModelX, one mesh a step", theirs := seconds(through_topomodelx, 2), theirs)
-    same = PLAIN_ADAM | {
-        "rate": 1e-3,
-        "width": 60,
-        "layers": 1,
-        "epochs": 3,
-        "aligned": True,
-        "device": "cpu",
-    }
+    same = PLAIN_ADAM | {"rate": 1e-3, "width": 60, "layers": 1, "epochs": 3, "aligned": True, "device": "cpu"}
     for batch_size, threads in [(1, 1), (4, 1), (16, None)]:
         untested = Dataset(data.name, data.classes, data.train, [])
         run = train("hmc", untested, preset="laptop", batch_size=batch_size, threads=threads, **same)
@@ -103,10 +96,7 @@ def preparing():
             return [solver.compute_distance(v) for v in sources], eigsh(stiffness, 49, mass, sigma=-1, tol=1e-8)
 
         ours, theirs = seconds(lambda mesh=mesh: prepare(model, [mesh]), 10), seconds(bare, 10)
-        print(
-            f"  {len(mesh.vertices):5,} vertices: {ours:.3f} s, {ours / theirs:.2f} times the bare calls",
-            flush=True,
-        )
+        print(f"  {len(mesh.vertices):5,} vertices: {ours:.3f} s, {ours / theirs:.2f} times the bare calls", flush=True)
 
 
 def encoder():

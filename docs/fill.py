@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 from mtut.reproduce import report, tables
+from mtut.reproduce.fingerprint import Fingerprints
 from mtut.training.run import METRICS, RECORD, SHIPPED
 
+FINGERPRINTS = Fingerprints("laptop")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -26,7 +28,7 @@ def filled(text):
     makers = {"headline": report.headline, "verdicts": report.verdicts_table, "shipped": shipped}
 
     def block(match):
-        table = makers[match[2]]() if match[2] in makers else tables.summary(match[2], "laptop")
+        table = makers[match[2]]() if match[2] in makers else tables.summary(match[2], "laptop", FINGERPRINTS)
         return f"{match[1]}\n{table.strip()}\n\n{match[3]}"
 
     return BLOCK.sub(block, text)

@@ -25,7 +25,8 @@ MODEL_NAMES = f"{', '.join(NETWORKS)} or {MIXTURE}"
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, or shipped weights: hmc-shrec11.")]
 Data = Annotated[str, typer.Option(help="A name such as toy, toy-parts, shrec11 or coseg-vases; a folder; or a CSV.")]
 Labels = Annotated[
-    str | None, typer.Option(help="Where your parts are, if that is not plain: files, colours, groups or materials.")
+    str | None,
+    typer.Option(help="Where your parts are, if that is not plain: files, properties, colours, groups or materials."),
 ]
 Group = Annotated[str | None, typer.Option(help="The CSV's column of subjects, if that is not plain, or none.")]
 Preset = Annotated[str | None, typer.Option(help="smoke, laptop or paper. Default: MTUT_PRESET, else laptop.")]
@@ -138,7 +139,9 @@ def evaluate(
 @app.command()
 def predict(
     run: RunName,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="OBJ, OFF, PLY, STL or GLB files, or folders.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="OBJ, OFF, PLY, STL or glTF files, or folders.")
+    ],
     out: Annotated[str | None, typer.Option(help="A folder for a coloured PLY, labels and a picture of each.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier predictions in it.")] = False,
     as_json: AsJson = False,

@@ -3,7 +3,6 @@
 Training and prediction call these methods. A network reads `task.segment` itself, to choose its head.
 """
 
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
@@ -27,121 +26,56 @@ Result = dict[str, Any]  # what `Run.predict` returns for one mesh
 UNFAMILIAR = "unlike any training mesh"
 
 
-class TaskType(ABC):
-    """What depends on whether the whole mesh gets a label, or each of its faces."""
+class Classification:
+    """One label for each mesh. `Segmentation` has the same methods, which are described here."""
 
-    does: str  # "classifies" or "segments": the name of the matching flag on `Model`
-    verb: str  # "classify" or "segment"
-    labels: str  # what the labels are called
-    stretch: float  # the standard deviation of a training copy's scale along each axis
+    does, verb, labels = "classifies", "classify", "classes"  # for messages; `does` is also a flag on `Model`
+    stretch = 0.08  # the deviation of a training copy's scale along each axis: small, as proportions may define a class
 
     # Targets
 
-    @abstractmethod
     def face_maps(self, mesh: Mesh, working: Mesh) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest face of `working` to each face of `mesh`, and the reverse. Empty if labels do not need them."""
-
-    @abstractmethod
-    def attach_face_maps(self, data: Data, working: Mesh, to_working: np.ndarray, to_source: np.ndarray) -> None:
-        """Keep those maps in a model's prepared `data`."""
-
-    @abstractmethod
-    def extend_face_maps(self, data: Data, mesh: Mesh) -> None:
-        """Make the maps lead to the faces of the file, and not to those of the repaired `mesh`."""
-
-    @abstractmethod
-    def targets(self, data: Data, example: Example, classes: list[str]) -> tuple[Tensor, Tensor]:
-        """The class number y (rows,) for each row of a mesh's logits, and the rows' weights, which add up to 1."""
-
-    @abstractmethod
-    def check_training_set(self, data: Dataset) -> None:
-        """Raise an error if some class cannot be learned."""
-
-    @abstractmethod
-    def rows(self, data: Data) -> int:
-        """How many rows of logits a model gives for this prepared mesh."""
-
-    @abstractmethod
-    def to_file(self, logits: Tensor, data: Data) -> Tensor:
-        """Carry one mesh's logits from its working mesh back to its file."""
-
-    # Scoring
-
-    @abstractmethod
-    def classes_in(self, examples: Sequence[Example]) -> set[str]:
-        """The names that a run must know to be scored on these examples."""
-
-    @abstractmethod
-    def score(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example], classes: list[str]) -> Scores:
-        """Score each example's `probabilities` (rows, C), whose columns are the `classes`. "accuracy" comes first."""
-
-    @abstractmethod
-    def metrics(
-        self, probabilities: Sequence[np.ndarray], examples: Sequence[Example], classes: list[str], unseen: np.ndarray
-    ) -> dict[str, Any]:
-        """Summarise `score` over the `unseen` examples. "accuracy_with_left_out" is over all of them."""
-
-    def score_retrieval(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example]) -> Scores:
-        """AP and NDCG of each query, with the probabilities as descriptors, if the examples can be ranked."""
-        return {}
-
-    # Results
-
-    @abstractmethod
-    def mesh_class(self, probabilities: Tensor) -> int:
-        """The class whose training meshes a new mesh is compared with, to tell whether it is unfamiliar."""
-
-    @abstractmethod
-    def result(self, probabilities: Tensor, classes: list[str], unfamiliar: bool | None) -> Result:
-        """A prediction as `Run.predict` returns it, without the "file" key."""
-
-    @abstractmethod
-    def describe(self, result: Result) -> str:
-        """A result in one line."""
-
-    @abstractmethod
-    def for_export(self, result: Result, classes: list[str]) -> dict[str, Any]:
-        """A result as the arguments of `Exporter.write`."""
-
-
-class Classification(TaskType):
-    """One label for each mesh. Its logits are one row, so it needs no maps between faces."""
-
-    does, verb, labels = "classifies", "classify", "classes"
-    stretch = 0.08  # small, because proportions may define a class
-
-    def face_maps(self, mesh: Mesh, working: Mesh) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest face of `working` to each face of `mesh`, and the reverse. A class needs neither."""
         return np.arange(0), np.arange(0)
 
     def attach_face_maps(self, data: Data, working: Mesh, to_working: np.ndarray, to_source: np.ndarray) -> None:
-        pass
+        """Keep those maps in a model's prepared `data`."""
 
     def extend_face_maps(self, data: Data, mesh: Mesh) -> None:
-        pass
+        """Make the maps lead to the faces of the file, and not to those of the repaired `mesh`."""
 
     def targets(self, data: Data, example: Example, classes: list[str]) -> tuple[Tensor, Tensor]:
+        """The class number y (rows,) for each row of a mesh's logits, and the rows' weights, which add up to 1."""
         return torch.tensor([classes.index(example.label)]), torch.ones(1)
 
     def check_training_set(self, data: Dataset) -> None:
+        """Raise an error if some class cannot be learned."""
         if missing := sorted(set(data.classes) - self.classes_in(data.train)):
             raise MtutError(f"{data.name}: these classes have no training mesh: {', '.join(missing)}")
 
     def rows(self, data: Data) -> int:
+        """How many rows of logits a model gives for this prepared mesh."""
         return 1
 
     def to_file(self, logits: Tensor, data: Data) -> Tensor:
+        """Carry one mesh's logits from its working mesh back to its file."""
         return logits
 
+    # Scoring
+
     def classes_in(self, examples: Sequence[Example]) -> set[str]:
+        """The names that a run must know to be scored on these examples."""
         return {example.label for example in examples}
 
     def score(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example], classes: list[str]) -> Scores:
+        """Score each example's `probabilities` (rows, C), whose columns are the `classes`. "accuracy" comes first."""
         right = [classes[p.argmax()] == example.label for p, example in zip(probabilities, examples, strict=True)]
         return {"accuracy": np.array(right, float)}
 
     def metrics(
         self, probabilities: Sequence[np.ndarray], examples: Sequence[Example], classes: list[str], unseen: np.ndarray
     ) -> dict[str, Any]:
+        """Summarise `score` over the `unseen` examples. "accuracy_with_left_out" is over all of them."""
         right = self.score(probabilities, examples, classes)["accuracy"]
         wrong = np.flatnonzero(unseen & (right == 0)).tolist()
         mistakes = Counter((examples[i].label, classes[probabilities[i].argmax()]) for i in wrong)
@@ -154,31 +88,38 @@ class Classification(TaskType):
         }
 
     def score_retrieval(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example]) -> Scores:
+        """AP and NDCG of each query, with the probabilities as descriptors, if the examples can be ranked."""
         if len(self.classes_in(examples)) == len(examples):  # no query has anything to find
             return {}
         labels, subclasses = [e.label for e in examples], [e.subclass for e in examples]
         precision, ndcg = scores_per_query(np.concatenate(probabilities), labels, subclasses).T
         return {"map": precision, "ndcg": ndcg}
 
+    # Results
+
     def mesh_class(self, probabilities: Tensor) -> int:
+        """The class whose training meshes a new mesh is compared with, to tell whether it is unfamiliar."""
         return int(probabilities.argmax())
 
     def result(self, probabilities: Tensor, classes: list[str], unfamiliar: bool | None) -> Result:
+        """A prediction as `Run.predict` returns it, without the "file" key."""
         confidence = 0.0 if unfamiliar else float(probabilities.max())
         return {"label": classes[self.mesh_class(probabilities)], "confidence": confidence, "unfamiliar": unfamiliar}
 
     def describe(self, result: Result) -> str:
+        """A result in one line."""
         if result["unfamiliar"]:
             return f"{UNFAMILIAR}; the nearest class is {result['label']}"
         return f"{result['label']} ({result['confidence']:.0%})"
 
     def for_export(self, result: Result, classes: list[str]) -> dict[str, Any]:
+        """A result as the arguments of `Exporter.write`."""
         if result["unfamiliar"]:
             return {"labels": -1, "lines": [UNFAMILIAR], "title": UNFAMILIAR}
         return {"labels": classes.index(result["label"]), "lines": [result["label"]], "title": self.describe(result)}
 
 
-class Segmentation(TaskType):
+class Segmentation:
     """One label for each face. A model labels the working mesh, so prepared data keeps two maps:
 
     - `working_face` (file faces,): the working face that is nearest to each face of the file.
@@ -239,6 +180,9 @@ class Segmentation(TaskType):
             "accuracy_with_left_out": float(scores["accuracy"].mean()),
         }
 
+    def score_retrieval(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example]) -> Scores:
+        return {}
+
     def mesh_class(self, probabilities: Tensor) -> int:
         return 0  # all the training meshes count as one class
 
@@ -262,6 +206,7 @@ class Segmentation(TaskType):
         }
 
 
+TaskType = Classification | Segmentation
 CLASSIFICATION, SEGMENTATION = Classification(), Segmentation()
 
 

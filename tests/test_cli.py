@@ -33,10 +33,7 @@ def test_train_evaluate_predict(mtut, folder, tmp_path):
     status, out, err = mtut("predict", run, *files, "--json")
     assert status == 1
     assert "missing.obj: No such file" in err
-    assert [(r["file"], r["label"]) for r in json.loads(out)] == [
-        (str(files[0]), "ring"),
-        (str(files[2]), "ball"),
-    ]
+    assert [(r["file"], r["label"]) for r in json.loads(out)] == [(str(files[0]), "ring"), (str(files[2]), "ball")]
     assert all(0.5 < result["confidence"] <= 1 for result in json.loads(out))
 
 

@@ -1,5 +1,8 @@
+import numpy as np
 import pytest
+import torch
 
+from mtut.mesh import Mesh, shapes
 from mtut.training import load_run
 from mtut.training.run import SHIPPED
 
@@ -14,3 +17,39 @@ def test_shipped_weights_score_what_they_say(real, name):
 
 def test_shipped_weights_fit_in_15_mb():
     assert sum(file.stat().st_size for file in SHIPPED.glob("*/*")) < 15e6
+
+
+def with_specks(mesh, count, rng):
+    """Tetrahedra, loose triangles and rings with 0.99% of the area, some floating and some joined at a vertex."""
+    vertices, faces, area = mesh.vertices, mesh.faces, mesh.areas.sum()
+    kinds = [shapes.tetrahedron(), Mesh(np.eye(3), [[0, 1, 2]]), shapes.torus(8, 4)]
+    for number, share in enumerate(0.0099 * rng.dirichlet(np.full(count, 0.3)).clip(1e-6)):
+        speck = kinds[number % 3].moved(kinds[number % 3].vertices * rng.uniform(0.01, 1, 3))
+        points = (speck.vertices - speck.vertices[0]) * np.sqrt(share * area / speck.areas.sum())
+        place = rng.choice(mesh.vertices) + (rng.normal(0, 0.3 * np.sqrt(area), 3) if number % 5 != 4 else 0)
+        vertices, faces = np.r_[vertices, points + place], np.r_[faces, speck.faces + len(vertices)]
+    return Mesh(vertices, faces)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
+def test_specks_change_no_label_and_get_one(real, name):
+    run, rng = load_run(name), np.random.default_rng(0)
+    test = real(run.record.data).test
+    for example, count in zip(test[:: len(test) // 4], [1, 7, 50, 50], strict=False):
+        dirty = with_specks(example.mesh, count, rng)
+        before, after = run.logits([example.mesh]), run.logits([dirty])
+        assert len(after) == (len(dirty.faces) if run.model.task.segment else 1)
+        torch.testing.assert_close(after[: len(before)], before, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", [f"{model}-shrec11-10" for model in ("meshcnn", "pdmeshnet")] + ["hmc-shrec11"])
+def test_a_few_holes_and_slivers_change_no_class(real, name):
+    run, rng = load_run(name), np.random.default_rng(0)
+    meshes, damaged = [example.mesh for example in real(run.record.data).test[::12]], []
+    for mesh in meshes:
+        faces, count = rng.permutation(mesh.faces)[3:], len(mesh.vertices)  # three holes
+        (a, b, c), new = faces[:3].T, count + np.arange(3)  # and three faces split at a point almost on one side
+        points = np.einsum("k,fkc->fc", [0.5, 0.4999, 0.0001], mesh.vertices[faces[:3]])
+        faces = np.r_[faces[3:], np.c_[a, b, new], np.c_[b, c, new], np.c_[c, a, new]]
+        damaged.append(Mesh(np.r_[mesh.vertices, points], faces))
+    assert torch.equal(run.logits(damaged).argmax(dim=1), run.logits(meshes).argmax(dim=1))

@@ -3,5 +3,3 @@
 from mtut.datasets.catalogue import NAMES, fetch, load_dataset
 from mtut.datasets.dataset import Dataset, Example
 from mtut.datasets.download import Unavailable
-
-__all__ = ["NAMES", "Dataset", "Example", "Unavailable", "fetch", "load_dataset"]

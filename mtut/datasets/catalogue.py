@@ -60,7 +60,7 @@ def fetch(name: str) -> Path:
 def load_dataset(source: str | Path, seed: int = 0, labels: str | None = None, group: str | None = None) -> Dataset:
     """A named set, a folder or a CSV. `seed` draws the split where there is no official one.
 
-    `labels` says where your meshes' parts are, if that is not plain: "files", "colours", "groups" or "materials".
+    `labels` says where your meshes' parts are, if that is not plain: one of `labels.SOURCES`.
     `group` names a CSV's column of subjects, or is "none".
     A string that is a set's name always means that set: write `./toy` for a folder called `toy`.
     """

@@ -9,6 +9,7 @@ from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.labels import compose, read_lines
 from mtut.datasets.parts import benchmark_label_file, label_file, parts_examples, with_parts
+from mtut.datasets.predictions import choose_files, mark_predictions
 from mtut.mesh import SUFFIXES
 from mtut.progress import note
 
@@ -25,7 +26,9 @@ def read_folder(
     Without split folders, `train.txt` and `test.txt` may list the meshes. With no test meshes, a seeded fifth of each
     class is held out.
     """
-    places = {path: list(map(compose, path.relative_to(folder).parts[:-1])) for path in mesh_files(folder)}
+    places = {
+        path: list(map(compose, path.relative_to(folder).parts[:-1])) for path in choose_files(mesh_files(folder))
+    }
     if not places:
         raise MtutError(f"{folder}: no mesh files ({', '.join(SUFFIXES)}) in any <class>/ folder")
     # The top level holds the classes (one may be called "train"), unless it holds nothing but splits.
@@ -50,6 +53,7 @@ def read_folder(
         found[split].append(example)
     if None in found and len(found) > 1:
         raise MtutError(f"{found[None][0].path}: other meshes are in train/ or test/ folders, but not this one")
+    found = mark_predictions(found)
     classes = sorted({example.label for examples in found.values() for example in examples})
     return with_parts(from_splits(folder.resolve().name, found, classes, seed), parts)
 

@@ -49,8 +49,9 @@ def _rounding_step(mesh: Mesh) -> float:
     sample, step = mesh.vertices[:: 1 + len(mesh.vertices) // 100], 0.0
     for decimal in 10.0 ** -np.arange(10):
         if decimal < np.ptp(sample) and np.abs(sample / decimal - np.rint(sample / decimal)).max() < 0.02:
-            # A grid that is as coarse as the triangles belongs to the shape, as with voxels, and is not rounding.
-            step = decimal if decimal < np.median(mesh.edge_lengths) / 3 else 0.0
+            # The grid is the shape's own if it is as coarse as the triangles (voxels), or has few values in use (CAD).
+            varied = len(np.unique(sample)) > min(30, sample.size / 2)
+            step = decimal if varied and decimal < np.median(mesh.edge_lengths) / 3 else 0.0
             break
     if (sample.astype(np.float32) == sample).all():
         step = max(step, float(np.spacing(np.float32(np.abs(sample).max()))))

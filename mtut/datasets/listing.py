@@ -10,6 +10,7 @@ from pathlib import Path
 from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
+from mtut.datasets.predictions import mark_predictions
 from mtut.datasets.sheets import read_table, simplified
 from mtut.progress import note
 
@@ -58,6 +59,7 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None, group: s
         example = parts[at] if parts else Example(paths[at], row["label"])
         example = replace(example, subclass=row.get("subclass") or None, group=row.get("group", "").casefold() or None)
         found[row.get("split") or None].append(example)
+    found = mark_predictions(found)
     classes = sorted({example.label for examples in found.values() for example in examples})
     return with_parts(replace(from_splits(sheet.stem, found, classes, seed), group=group), parts)
 

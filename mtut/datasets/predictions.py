@@ -46,16 +46,16 @@ def choose_files(meshes: list[Path]) -> list[Path]:
     return [mesh for mesh in meshes if mesh in kept]
 
 
-def mark_predictions(examples: list[Example]) -> list[Example]:
-    """Set `predicted` on the examples that are uncorrected predictions."""
-    marked = [
-        replace(e, predicted=True) if is_prediction(e.path) and not _is_corrected(e.path) else e for e in examples
-    ]
-    if count := sum(example.predicted for example in marked):
-        note(
-            f"{count} meshes are uncorrected predictions, and are never scored; to accept one as true, rename its files"
-        )
-    return marked
+def mark_predictions(splits: dict[str | None, list[Example]]) -> dict[str | None, list[Example]]:
+    """Set `predicted` on each split's uncorrected predictions."""
+    paths = {e.path for examples in splits.values() for e in examples if is_prediction(e.path)}
+    paths = {path for path in paths if not _is_corrected(path)}
+    if paths:
+        note(f"{len(paths)} meshes are uncorrected predictions, and are never scored; to accept one, rename its files")
+    return {
+        split: [replace(example, predicted=True) if example.path in paths else example for example in examples]
+        for split, examples in splits.items()
+    }
 
 
 def _is_corrected(mesh: Path) -> bool:

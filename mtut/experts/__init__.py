@@ -6,5 +6,3 @@ from mtut.experts.meshformer import MeshFormer
 from mtut.experts.meshnet import MeshNet
 from mtut.experts.meshwalker import MeshWalker
 from mtut.experts.pdmeshnet.network import PDMeshNet
-
-__all__ = ["AttWalk", "MeshCNN", "MeshFormer", "MeshNet", "MeshWalker", "PDMeshNet"]

@@ -5,15 +5,3 @@ from mtut.hmc.complex import NEIGHBOURHOODS, Complex, lift
 from mtut.hmc.layer import HMCLayer
 from mtut.hmc.network import HMC
 from mtut.mesh.features import cell_features, log_scaled
-
-__all__ = [
-    "HMC",
-    "NEIGHBOURHOODS",
-    "Complex",
-    "CrossRankAttention",
-    "HMCLayer",
-    "SameRankAttention",
-    "cell_features",
-    "lift",
-    "log_scaled",
-]

@@ -26,13 +26,7 @@ class FusedAttend(torch.autograd.Function):
 
 @compiled
 def _forward(
-    h_x: np.ndarray,
-    h_y: np.ndarray,
-    u_x: np.ndarray,
-    u_y: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    slope: float,
+    h_x: np.ndarray, h_y: np.ndarray, u_x: np.ndarray, u_y: np.ndarray, x: np.ndarray, y: np.ndarray, slope: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if len(x) != len(y) or h_x.shape[1] != len(u_x) or h_y.shape[1] != len(u_y):
         raise ValueError("the shapes of features, score vectors and pairs do not fit together")
@@ -85,10 +79,7 @@ def _backward(
         d_score = att[p] * (d_att[p] - mean[x[p]]) * (slope + (1 - slope) * positive[p])
         d_s_x[x[p]] += d_score
         d_s_y[y[p]] += d_score
-    d_u_x, d_u_y = (
-        _cell_scores_backward(d_s_x, h_x, u_x, d_h_x),
-        _cell_scores_backward(d_s_y, h_y, u_y, d_h_y),
-    )
+    d_u_x, d_u_y = (_cell_scores_backward(d_s_x, h_x, u_x, d_h_x), _cell_scores_backward(d_s_y, h_y, u_y, d_h_y))
     return d_h_x, d_h_y, d_u_x, d_u_y
 
 

@@ -5,17 +5,3 @@ from mtut.mesh.io.files import SUFFIXES, info, load, read, write_obj
 from mtut.mesh.pose import normalise, random_rotation
 from mtut.mesh.repair import repair, weld
 from mtut.mesh.winding import orient
-
-__all__ = [
-    "SUFFIXES",
-    "Mesh",
-    "info",
-    "load",
-    "normalise",
-    "orient",
-    "random_rotation",
-    "read",
-    "repair",
-    "weld",
-    "write_obj",
-]

@@ -25,11 +25,7 @@ class Mesh:
     """
 
     def __init__(
-        self,
-        vertices: ArrayLike,
-        faces: ArrayLike,
-        origin: ArrayLike | None = None,
-        stand_in: ArrayLike | None = None,
+        self, vertices: ArrayLike, faces: ArrayLike, origin: ArrayLike | None = None, stand_in: ArrayLike | None = None
     ) -> None:
         self.vertices, self.faces = _frozen(vertices, np.float64), _frozen(faces, np.int64)
         if not self.faces.size:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from mtut.mesh.core import Mesh, sum_rows
+from mtut.mesh.pose import normalise
 from mtut.mesh.repair import first_equal_row
 from mtut.mesh.shapes import subdivide
 
@@ -22,7 +23,8 @@ def directions(mesh: Mesh) -> np.ndarray:
     """(14, 3) for each of 14 local measures, the direction in which it grows across a normalised mesh."""
     while len(mesh.faces) < 1500:
         mesh = subdivide(mesh)
-    cell = np.unique(first_equal_row(np.floor(mesh.centres / CELL)), return_inverse=True)[1]  # merge into grid cells
+    grid = np.floor(normalise(mesh, turn=True).centres / CELL)  # for speed, merge faces on a grid that turns with them
+    cell = np.unique(first_equal_row(grid), return_inverse=True)[1]
     areas = np.bincount(cell, mesh.areas) + 1e-30
     points = sum_rows(mesh.centres * mesh.areas[:, None], cell, len(areas)) / areas[:, None]
     normals, squared = sum_rows(mesh.area_vectors, cell, len(areas)), cdist(points, points, "sqeuclidean")

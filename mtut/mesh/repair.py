@@ -91,8 +91,5 @@ def _keep(mesh: Mesh, faces: np.ndarray, stand_in: np.ndarray) -> Mesh:
     used = np.bincount(faces[kept].ravel(), minlength=len(mesh.vertices)) > 0
     vertex_number, face_number = np.cumsum(used) - 1, np.cumsum(kept) - 1
     return Mesh(
-        mesh.vertices[used],
-        vertex_number[faces[kept]],
-        mesh.origin[kept],
-        face_number[stand_in[mesh.stand_in]],
+        mesh.vertices[used], vertex_number[faces[kept]], mesh.origin[kept], face_number[stand_in[mesh.stand_in]]
     )

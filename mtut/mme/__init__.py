@@ -2,5 +2,3 @@
 
 from mtut.mme.gate import WalkGate
 from mtut.mme.mixture import Mixture
-
-__all__ = ["Mixture", "WalkGate"]

@@ -1,5 +1,3 @@
 """NGD-Transformer: geodesic patches as tokens, placed by their distances to navigation vertices."""
 
 from mtut.ngd.network import NGDTransformer
-
-__all__ = ["NGDTransformer"]

@@ -26,11 +26,7 @@ class _SymmetricProduct(torch.autograd.Function):
     def forward(ctx: Any, h: Tensor, matrix: Laplacian) -> Tensor:
         ctx.matrix = matrix
         return nn.functional.embedding_bag(
-            matrix.columns,
-            h.detach().contiguous(),
-            matrix.starts[:-1],
-            mode="sum",
-            per_sample_weights=matrix.weights,
+            matrix.columns, h.detach().contiguous(), matrix.starts[:-1], mode="sum", per_sample_weights=matrix.weights
         )
 
     @staticmethod

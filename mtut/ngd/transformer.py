@@ -19,13 +19,7 @@ class GraphTransformerLayer(nn.Module):
     """
 
     def __init__(
-        self,
-        sequences: int,
-        width: int,
-        heads: int,
-        last: bool = False,
-        edges: bool = True,
-        skip: bool = True,
+        self, sequences: int, width: int, heads: int, last: bool = False, edges: bool = True, skip: bool = True
     ) -> None:
         super().__init__()
         self.heads, self.last, self.skip = heads, last, skip

@@ -1,5 +1,3 @@
 """Pictures of meshes, for notebooks and for exported predictions."""
 
 from mtut.plot.viewer import label_colours, panels, show
-
-__all__ = ["label_colours", "panels", "show"]

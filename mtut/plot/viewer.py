@@ -112,11 +112,7 @@ def _cells(mesh: Mesh, values: np.ndarray, on: str | None) -> str:
 
 
 def _colours(
-    values: np.ndarray,
-    names: Sequence[str] | None,
-    cmap: str,
-    limits: tuple[float, float] | None,
-    ax: Axes | None,
+    values: np.ndarray, names: Sequence[str] | None, cmap: str, limits: tuple[float, float] | None, ax: Axes | None
 ) -> np.ndarray:
     """(N, 3) RGB, NaN where a cell is blank. Adds the colour bar or legend to `ax`."""
     if values.ndim == 2:

@@ -20,9 +20,9 @@ ON_CUBES = network_rows("cubes", FOR_FIGURES, seeds=(0,), held_out=0.12)
 ON_CUBES[1] = replace(ON_CUBES[1], changes={"keep": (0.95, 0.9, 0.8, 0.7)})  # MeshCNN pools less
 ON_MODELNET = network_rows("ModelNet10_subset", FOR_FURNITURE, aligned=True, seeds=(0,))
 ON_HUMAN = network_rows("human", FOR_PARTS, segment=True, seeds=(0,))
-ON_VASES = network_rows("coseg-vases", FOR_PARTS, segment=True, seeds=(0,))
-ON_CHAIRS = network_rows("coseg-chairs", FOR_PARTS, segment=True, seeds=(0,))
-ON_ALIENS = network_rows("coseg-aliens", FOR_PARTS, segment=True, seeds=(0,))
+ON_COSEG = {
+    kind: network_rows(f"coseg-{kind}", FOR_PARTS, segment=True, seeds=(0,)) for kind in ("vases", "chairs", "aliens")
+}
 QUICKEST = Row("AttWalk, 56 epochs, no remeshed copies", "attwalk", "shrec11-10", {"epochs": 56, "copies": 0})
 
 # MME's ablations need a small task with room to gain, so they train on half of the training meshes and score the rest.
@@ -131,9 +131,10 @@ EXPERIMENTS = {
         "The experts on a subset of ModelNet10, 675/594", ON_MODELNET, also=RETRIEVAL
     ),
     "experts-human": Experiment("The experts on Human Body, by soft edge accuracy", ON_HUMAN, **BY_EDGES),
-    "experts-coseg-vases": Experiment("The experts on COSEG vases, by soft edge accuracy", ON_VASES, **BY_EDGES),
-    "experts-coseg-chairs": Experiment("The experts on COSEG chairs, by soft edge accuracy", ON_CHAIRS, **BY_EDGES),
-    "experts-coseg-aliens": Experiment("The experts on COSEG aliens, by soft edge accuracy", ON_ALIENS, **BY_EDGES),
+    **{
+        f"experts-coseg-{kind}": Experiment(f"The experts on COSEG {kind}, by soft edge accuracy", rows, **BY_EDGES)
+        for kind, rows in ON_COSEG.items()
+    },
     "mme-shrec11-10": Experiment(
         "MME on SHREC11, 10/10",
         [
@@ -161,13 +162,12 @@ EXPERIMENTS = {
         [mixture_row(PAPERS_EXPERTS, ON_HUMAN, published.MME_BY_FACE["human"])],
         **BY_FACES,
     ),
-    "mme-coseg-vases": Experiment("MME on COSEG vases, by face", [mixture_row(PAPERS_EXPERTS, ON_VASES)], **BY_FACES),
-    "mme-coseg-chairs": Experiment(
-        "MME on COSEG chairs, by face", [mixture_row(PAPERS_EXPERTS, ON_CHAIRS)], **BY_FACES
-    ),
-    "mme-coseg-aliens": Experiment(
-        "MME on COSEG aliens, by face", [mixture_row(PAPERS_EXPERTS, ON_ALIENS)], **BY_FACES
-    ),
+    **{
+        f"mme-coseg-{kind}": Experiment(
+            f"MME on COSEG {kind}, by face", [mixture_row(PAPERS_EXPERTS, rows)], **BY_FACES
+        )
+        for kind, rows in ON_COSEG.items()
+    },
     "mme-ablation": Experiment(
         "MME's ablations, in short runs on half of the ModelNet10 subset's training meshes",
         mme_ablations(ON_HALF, **SHORT),
@@ -187,6 +187,8 @@ def _furniture(data: str, aligned: bool | None = True) -> list[Row]:
 
 
 # These run only when they are named: each needs data that we lack.
+ON_MODELNET40 = _furniture("modelnet40")[:3]
+ON_PARTNET = network_rows("partnet.csv", FOR_PARTS, segment=True, seeds=(0,))
 ON_REQUEST = {
     "ngd-modelnet": Experiment(
         "NGD-Transformer on ModelNet",
@@ -195,12 +197,9 @@ ON_REQUEST = {
     "mme-modelnet40": Experiment(
         "MME on ModelNet40",
         [
-            as_published(MME_IN_FULL, published.MME_ACCURACY["modelnet40"], _furniture("modelnet40")[:3], seeds=1),
+            as_published(MME_IN_FULL, published.MME_ACCURACY["modelnet40"], ON_MODELNET40, seeds=1),
             as_published(
-                "2 experts: AttWalk, MeshNet",
-                published.MME_TWO_EXPERTS["modelnet40"],
-                _furniture("modelnet40")[1:3],
-                seeds=1,
+                "2 experts: AttWalk, MeshNet", published.MME_TWO_EXPERTS["modelnet40"], ON_MODELNET40[1:], seeds=1
             ),
         ],
         also=("map",),
@@ -214,14 +213,7 @@ ON_REQUEST = {
     ),
     "mme-partnet": Experiment(
         "MME on PartNet, by face",
-        [
-            as_published(
-                MME_IN_FULL,
-                published.MME_BY_FACE["partnet"],
-                network_rows("partnet.csv", FOR_PARTS, segment=True, seeds=(0,)),
-                seeds=1,
-            )
-        ],
+        [as_published(MME_IN_FULL, published.MME_BY_FACE["partnet"], ON_PARTNET, seeds=1)],
         metric="by_face",
     ),
 }

@@ -30,6 +30,9 @@ from mtut.training.recipes import GATES, MODELS, MixtureRecipe
 
 TOLERANCE = 1e-3  # relative
 CLASSES = 3
+# The fixed mesh cannot show a change to a split, or to how defects are handled. When one alters what a data set gives
+# a model, raise the set's number here, or under (set, "validation") if only its validation split changes.
+REVISIONS = {"ModelNet10_subset": 1, "psb-bearing": 1, ("cubes", "validation"): 1, ("coseg-chairs", "validation"): 1}
 
 
 class Fingerprints:
@@ -49,6 +52,9 @@ class Fingerprints:
     def fingerprint(self, row: Row) -> str:
         recipe = row.recipe(self.preset)
         options = asdict(recipe) | {"settings": None, "held_out": row.held_out} | recipe.settings
+        options["revision"] = REVISIONS.get(row.data)
+        if row.validation or row.held_out:
+            options["validation revision"] = REVISIONS.get((row.data, "validation"))
         # Options that are off are left out, so that adding a new one makes no result stale.
         options = {name: value for name, value in options.items() if value}
         if row.experts:

@@ -4,31 +4,9 @@ from mtut.batches import collate
 from mtut.training.comparison import compare, experts_of, gate_weights
 from mtut.training.crossval import cross_validate
 from mtut.training.devices import choose_device
-from mtut.training.dispatch import train
-from mtut.training.mixture import train_mixture
+from mtut.training.dispatch import train, train_mixture
 from mtut.training.preprocess import prepare
 from mtut.training.recipes import MODELS, Recipe, recipe_for
 from mtut.training.record import Record
 from mtut.training.retrieval import descriptors, retrieve, score_retrieval
 from mtut.training.run import Run, load_run
-
-__all__ = [
-    "MODELS",
-    "Recipe",
-    "Record",
-    "Run",
-    "choose_device",
-    "collate",
-    "compare",
-    "cross_validate",
-    "descriptors",
-    "experts_of",
-    "gate_weights",
-    "load_run",
-    "prepare",
-    "recipe_for",
-    "retrieve",
-    "score_retrieval",
-    "train",
-    "train_mixture",
-]

@@ -52,5 +52,5 @@ def _checksum(tensors: dict[str, torch.Tensor], rest: str) -> str:
     value = zlib.crc32(rest.encode())
     for name, tensor in sorted(tensors.items()):
         value = zlib.crc32(f"{name} {tensor.shape} {tensor.dtype}".encode(), value)
-        value = zlib.crc32(tensor.flatten().view(torch.uint8).numpy(), value)
+        value = zlib.crc32(tensor.numpy(force=True).tobytes(), value)
     return f"{value:08x}"

@@ -14,8 +14,8 @@ from mtut.progress import progress
 from mtut.storage import write_json
 from mtut.training.checkpoint import refuse_to_overwrite
 from mtut.training.devices import is_distributed
+from mtut.training.diagnose import check_training_set
 from mtut.training.dispatch import train
-from mtut.training.loop import check_training_set
 from mtut.training.run import CHECKPOINT, METRICS, RECORD, SHAPES, WEIGHTS
 
 STAGING = "unfinished-folds"

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import bdtrc
 
+from mtut import MtutError
 from mtut.datasets import Dataset, Example
 from mtut.datasets.parts import PartsExample
 from mtut.mesh import Mesh, handedness, normalise
@@ -19,22 +20,27 @@ from mtut.mesh.remesh import is_soup
 from mtut.mesh.repair import remove_debris
 from mtut.model import Task
 from mtut.progress import note, progress
+from mtut.tasks import task_type
 
 SOUP_SHARE = 0.25  # if more of the training meshes are polygon soup, every mesh is made watertight
-MESHES_PER_CLASS = 30  # the most that the test of handedness looks at
+MESHES, MIN_PER_CLASS = 60, 12  # how many the test of handedness looks at
 SIGNIFICANT = 0.01
 
 
-def task_of(
-    data: Dataset,
-    limits: tuple[int, int],
-    aligned: bool | None = None,
-    keep_size: bool = False,
-    handed: bool | None = None,
-) -> Task:
+def check_training_set(data: Dataset) -> None:
+    if not data.train:
+        raise MtutError(f"{data.name}: there are no training meshes")
+    if len(data.classes) < 2:
+        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
+    task_type(data).check_training_set(data)
+
+
+def task_of(data: Dataset, limits: tuple[int, int], keep_size: bool = False, handed: bool | None = None) -> Task:
     """The task that a data set poses. Its working size is the median face count, held within `limits`."""
     whole = [example.mesh for example in progress(data.train, "reading meshes")]
     meshes = [remove_debris(mesh) for mesh in whole]
+    if not data.named:
+        _note_contradictions(data)
     soup = bool(np.mean([is_soup(mesh) for mesh in meshes]) > SOUP_SHARE)
     keep_debris = not (data.named or soup) and _debris_matters(data, meshes)
     if keep_debris:
@@ -48,8 +54,17 @@ def task_of(
         advice = "if all the files have the same units, pass --keep-size"
         note(f"size alone predicts {accuracy:.0%} of the training labels, but the model will not see it; {advice}")
     faces = int(np.clip(np.median([len(mesh.faces) for mesh in (whole if keep_debris else meshes)]), *limits))
-    aligned = data.aligned if aligned is None else aligned
-    return Task(len(data.classes), aligned, data.segment, faces, soup, keep_size, bool(handed), keep_debris)
+    return Task(len(data.classes), data.aligned, data.segment, faces, soup, keep_size, bool(handed), keep_debris)
+
+
+def _note_contradictions(data: Dataset) -> None:
+    """Say so if one mesh comes twice, in any format, under two labels."""
+    first: dict[bytes, Example] = {}
+    for example in data.examples:
+        other = first.setdefault(np.sort(example.mesh.vertices.astype(np.float32), axis=0).tobytes(), example)
+        if other.label != example.label:
+            note(f"the same mesh has two labels, which no model can learn: {other.path} and {example.path}")
+            return
 
 
 def _debris_matters(data: Dataset, cleaned: list[Mesh]) -> bool:
@@ -68,11 +83,15 @@ def _debris_matters(data: Dataset, cleaned: list[Mesh]) -> bool:
 
 def _mirrored_labels(data: Dataset, meshes: list[Mesh]) -> tuple[str, str] | None:
     """Two labels that features of `handedness` tell apart, and that features which ignore a mirror do not."""
+    by_name = {name.casefold(): name for name in data.classes}
+    for name in by_name:
+        if "left" in name and name.replace("left", "right") in by_name:  # then there is no need to test
+            return by_name[name], by_name[name.replace("left", "right")]
     blind, signed = defaultdict(list), defaultdict(list)  # for each label, a row for each mesh that has it
     counts: dict[str, int] = defaultdict(int)
     for example, mesh in progress(list(zip(data.train, meshes, strict=True)), "looking for left and right"):
         counts[example.label] += 1
-        if counts[example.label] > MESHES_PER_CLASS:
+        if counts[example.label] > max(MIN_PER_CLASS, MESHES // (2 if data.segment else len(data.classes))):
             continue
         mesh = normalise(mesh)
         vectors = handedness.directions(mesh)
@@ -97,7 +116,7 @@ def _mirrored_labels(data: Dataset, meshes: list[Mesh]) -> tuple[str, str] | Non
         y = np.repeat([0, 1], [len(blind[name]), len(blind[other])])
         accuracy = _nearest_mean_accuracy(np.array(signed[name] + signed[other]), y)
         if accuracy >= 0.8 and accuracy >= _nearest_mean_accuracy(np.array(blind[name] + blind[other]), y) + 0.2:
-            return name, other
+            return min(name, other), max(name, other)
     return None
 
 

@@ -1,5 +1,6 @@
 """`train`, the public entry point. It hands a single network to `loop.py`, and a mixture to `mixture.py`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ from mtut import MtutError
 from mtut.datasets import Dataset
 from mtut.model import Model
 from mtut.registry import MIXTURE
-from mtut.training.loop import train_network
-from mtut.training.mixture import train_mixture
-from mtut.training.run import Run
+from mtut.training.loop import Options, train_network
+from mtut.training.mixture import Expert, train_mme
+from mtut.training.recipes import model_class
+from mtut.training.run import Run, load_run
 
 
 def train(
@@ -33,7 +35,7 @@ def train(
     """Train a model, and score its last epoch on the test split.
 
     Args:
-        model: A name from `MODELS`, or a subclass of `Model`. "mme" calls `train_mixture`, with `experts=[...]`.
+        model: A name from `MODELS`, or a subclass of `Model`. "mme" takes `experts=[...]`: see `train_mixture`.
         data: A data set, its name, a folder or a CSV.
         out: Where to save the run. Repeating an interrupted call resumes it.
         start: A run of the same model to fine-tune. Its classes may differ.
@@ -49,11 +51,25 @@ def train(
         curves: False hides the live curves in a notebook.
         changes: Fields of `Recipe` or arguments of the model, such as `epochs=5, width=32`.
     """
-    options: dict[str, Any] = changes | {"preset": preset, "seed": seed, "aligned": aligned, "validation": validation}
-    options |= {"overwrite": overwrite, "reuse": reuse, "device": device, "curves": curves}
-    options |= {"keep_size": keep_size, "handed": handed}
-    if model != MIXTURE:
-        return train_network(model, data, out, start=start, **options)
-    if start:
-        raise MtutError("a mixture is not fine-tuned: fine-tune its experts, and mix those")
-    return train_mixture(options.pop("experts", None), data, out, **options)
+    options = Options(preset, int(seed), aligned, keep_size, handed, validation, overwrite, reuse, device, curves)
+    if model == MIXTURE:
+        if start:
+            raise MtutError("a mixture is not fine-tuned: fine-tune its experts, and mix those")
+        return train_mme(changes.pop("experts", None), data, out, options, changes)
+    network = model_class(model)
+    if isinstance(start, str | Path):
+        start = load_run(start, None if isinstance(model, str) else network, device) if start else None
+    return train_network(network, data, out, options, changes, start)
+
+
+def train_mixture(
+    experts: Sequence[Expert] | None, data: Dataset | str | Path, out: str | Path | None = None, **options: Any
+) -> Run:
+    """Train MME, and score it on the test split.
+
+    Args:
+        experts: Saved or open runs, which are copied and left as they are; or names or classes of models, which are
+            trained first, into `out/experts/`. None means our best three for the task.
+        options: Those of `train`; fields of `MixtureRecipe`; or arguments of the gate, such as `width=64`.
+    """
+    return train(MIXTURE, data, out, experts=experts, **options)

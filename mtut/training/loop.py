@@ -6,7 +6,7 @@ The helpers below them also serve `mixture.py`, where MME's agent takes the step
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,75 +18,75 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset, Example, load_dataset
+from mtut.datasets import Dataset, load_dataset
 from mtut.datasets.dataset import check_seed
 from mtut.layers.side_inputs import WithSideInputs
 from mtut.model import Model
-from mtut.progress import note
-from mtut.tasks import task_type
 from mtut.training import devices
 from mtut.training.checkpoint import RunFolder, with_split_of
-from mtut.training.diagnose import task_of
+from mtut.training.diagnose import check_training_set, task_of
 from mtut.training.finetune import fine_tuning_changes, load_pretrained
 from mtut.training.monitor import Monitor
-from mtut.training.novelty import NoveltyDetector
 from mtut.training.preprocess import prepare_labelled
-from mtut.training.recipes import Recipe, build_network, model_class, model_name, recipe_for
+from mtut.training.recipes import Recipe, build_network, model_name, recipe_for
 from mtut.training.record import Record
-from mtut.training.run import Run, load_run
+from mtut.training.run import Folder, Run, load_run
 
 CALIBRATION_MESHES = 256  # feature statistics are taken from this many training meshes
 MAX_COPIES = 250  # aim for this many remeshed copies over the training set, with at least one of each mesh
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `mtut.training.train` that are not part of the recipe. Its docstring describes them."""
+
+    preset: str | None
+    seed: int
+    aligned: bool | None
+    keep_size: bool
+    handed: bool | None
+    validation: float
+    overwrite: bool
+    reuse: bool
+    device: str | None
+    curves: bool
+
+
 def train_network(
-    model: str | type[Model],
+    model: type[Model],
     data: Dataset | str | Path,
-    out: str | Path | None = None,
-    *,
-    preset: str | None = None,
-    seed: int = 0,
-    aligned: bool | None = None,
-    keep_size: bool = False,
-    handed: bool | None = None,
-    validation: float = 0.0,
-    start: Run | str | Path | None = None,
-    overwrite: bool = False,
-    reuse: bool = False,
-    device: str | None = None,
-    curves: bool = True,
-    **changes: Any,
+    out: Folder,
+    options: Options,
+    changes: dict,
+    start: Run | None = None,
 ) -> Run:
-    """Train any model but a mixture. `mtut.training.train` describes the arguments."""
+    """Train any model but a mixture, with these `changes` to its preset's recipe. `start` is a run to fine-tune."""
     # 1. Check the options, so that a typing mistake does not wait for a download.
-    network_class, torch_device = model_class(model), devices.choose_device(device)
-    only_segments = not network_class.classifies
-    recipe_for(model, preset, only_segments, **changes)
-    folder = None if out is None else RunFolder(out, overwrite, reuse)
-    if start and not isinstance(start, Run):
-        start = load_run(start, None if isinstance(model, str) else model, device)
+    device, only_segments = devices.choose_device(options.device), not model.classifies
+    recipe_for(model, options.preset, only_segments, **changes)
+    folder = None if out is None else RunFolder(out, options.overwrite, options.reuse)
 
     # 2. Load the data, which decides the task, and so the recipe.
-    data = training_data(data, seed, validation, folder)
-    if isinstance(start, Run):
-        changes = fine_tuning_changes(start, network_class, data, preset, changes)
-    recipe = recipe_for(model, preset, data.segment, **changes)
-    task = task_of(
-        data, recipe.faces, aligned, keep_size or (isinstance(start, Run) and start.model.task.keep_size), handed
-    )
+    data, keep_size = training_data(data, options, folder), options.keep_size
+    if start:
+        changes = fine_tuning_changes(start, model, data, options.preset, changes)
+        keep_size = keep_size or start.model.task.keep_size
+    recipe = recipe_for(model, options.preset, data.segment, **changes)
     if folder and (released := folder.format_1_run()):
-        task = replace(released.task, aligned=task.aligned, keep_size=keep_size)
+        task = replace(released.task, aligned=data.aligned, keep_size=keep_size)
+    else:
+        task = task_of(data, recipe.faces, keep_size, options.handed)
 
     # 3. Build the network.
-    torch.manual_seed(seed)
-    network = build_network(network_class, task, recipe).to(torch_device)
-    run = Run(network, Record.new(model_name(network_class), preset, seed, recipe, task, data))
-    if isinstance(start, Run):
+    torch.manual_seed(options.seed)
+    network = build_network(model, task, recipe).to(device)
+    run = Run(network, Record.new(model_name(model), options.preset, options.seed, recipe, task, data))
+    if start:
         load_pretrained(run, start)
     if folder:
-        if reuse and folder.holds_finished(run.record):
-            return load_run(folder.path, network_class, device)
+        if options.reuse and folder.holds_finished(run.record):
+            return load_run(folder.path, model, options.device)
         folder.create()
 
     # 4. Turn the meshes into the network's inputs.
@@ -97,8 +97,8 @@ def train_network(
 
     # 5. Train, score and save.
     with devices.cpu_threads(recipe.threads):
-        fit(run, versions, held_out, folder, curves)
-    return finish(run, data, folder)
+        fit(run, versions, held_out, folder, options.curves)
+    return finish(run, data, folder, with_copies=len(versions) > 1)
 
 
 @torch.enable_grad()
@@ -113,7 +113,7 @@ def fit(run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunF
         model.calibrate(sample)
     if isinstance(model, WithSideInputs):
         model.standardise.fit(sample.side_inputs)
-    del sample
+    del sample  # which is far larger than a batch
     optimiser = make_optimiser(model.parameters(), recipe)
     if folder:
         folder.resume(run, optimiser)
@@ -168,36 +168,19 @@ class ModelWithLoss(nn.Module):
         return logits.detach(), self.model.loss(logits, batch, self.smoothing)
 
 
-def training_data(data: Dataset | str | Path, seed: int, validation: float, folder: RunFolder | None) -> Dataset:
-    """Load the data set, hold out a share for `validation`, and check that the rest can be trained on."""
-    check_seed(seed)
+def training_data(data: Dataset | str | Path, options: Options, folder: RunFolder | None) -> Dataset:
+    """Load the data set, hold out a share for validation, and check that the rest can be trained on."""
+    check_seed(options.seed)
     if not isinstance(data, Dataset):
-        data = load_dataset(data, int(seed))
-    if validation:
-        data = data.with_validation(validation, int(seed))
-    if folder and (released := folder.format_1_run()) and released.seed == seed:
+        data = load_dataset(data, options.seed)
+    if options.aligned is not None:
+        data = replace(data, aligned=options.aligned)
+    if options.validation:
+        data = data.with_validation(options.validation, options.seed)
+    if folder and (released := folder.format_1_run()) and released.seed == options.seed:
         data = with_split_of(released, data)
     check_training_set(data)
-    if not data.named:
-        _note_contradictions(data)
     return data
-
-
-def _note_contradictions(data: Dataset) -> None:
-    first: dict[bytes, Example] = {}
-    for example in data.examples:
-        other = first.setdefault(np.sort(example.mesh.vertices.astype(np.float32), axis=0).tobytes(), example)
-        if other.label != example.label:
-            note(f"the same mesh has two labels, which no model can learn: {other.path} and {example.path}")
-            return
-
-
-def check_training_set(data: Dataset) -> None:
-    if not data.train:
-        raise MtutError(f"{data.name}: there are no training meshes")
-    if len(data.classes) < 2:
-        raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
-    task_type(data).check_training_set(data)
 
 
 def copies_for(data: Dataset, wanted: int) -> int:
@@ -240,11 +223,11 @@ def end_epoch(
         folder.save_checkpoint(run, optimiser)
 
 
-def finish(run: Run, data: Dataset, folder: RunFolder | None) -> Run:
+def finish(run: Run, data: Dataset, folder: RunFolder | None, with_copies: bool) -> Run:
     """Score the run, if there is a test mesh that it has not seen, and save it in place of its checkpoint."""
     if run.record.only_unseen(data.test):
         run.metrics = run.evaluate(data)
-    run.novelty = NoveltyDetector.fit(data.train, data.classes)
+    run.fit_novelty(data.train, with_copies)
     if folder and devices.is_main_process():
         folder.save_finished(run)
     devices.barrier()

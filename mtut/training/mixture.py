@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import compress, pairwise
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ from mtut.training.checkpoint import RunFolder
 from mtut.training.devices import choose_device, cpu_threads, is_distributed
 from mtut.training.loop import (
     CALIBRATION_MESHES,
+    Options,
     copies_for,
     draw_versions,
     end_epoch,
@@ -43,7 +44,7 @@ from mtut.training.preprocess import prepare, prepare_labelled
 from mtut.training.presets import DEFAULT_EXPERTS
 from mtut.training.recipes import MODELS, MixtureRecipe, mixture_recipe, model_class, model_name, recipe_for
 from mtut.training.record import ExpertRecord, Record
-from mtut.training.run import Run, load_run
+from mtut.training.run import Folder, Run, load_run
 
 Expert = str | Path | Run | type[Model]
 HELD_OUT = 0.2  # for the "held-out" signal: the share of the training meshes that new experts leave to the gate
@@ -52,50 +53,29 @@ MAX_AUGMENTED = 300  # for the "augmented" signal: the most meshes that are reme
 GATE_COPY = 1000  # and the number of that remeshed copy, which no expert trains on
 
 
-def train_mixture(
-    experts: Sequence[Expert] | None,
-    data: Dataset | str | Path,
-    out: str | Path | None = None,
-    *,
-    preset: str | None = None,
-    seed: int = 0,
-    aligned: bool | None = None,
-    keep_size: bool = False,
-    handed: bool | None = None,
-    validation: float = 0.0,
-    overwrite: bool = False,
-    reuse: bool = False,
-    device: str | None = None,
-    curves: bool = True,
-    **changes: Any,
+def train_mme(
+    experts: Sequence[Expert] | None, data: Dataset | str | Path, out: Folder, options: Options, changes: dict
 ) -> Run:
-    """Train MME, and score it on the test split. The other arguments are those of `train`.
-
-    Args:
-        experts: Saved or open runs, which are copied and left as they are; or names or classes of models, which are
-            trained first, into `out/experts/`. None means our best three for the task.
-        changes: Fields of `MixtureRecipe` or arguments of the gate, such as `balance=0.1, width=64`.
-    """
+    """Train a mixture, with these `changes` to its preset's recipe. `train_mixture` describes the `experts`."""
     # 1. Check the options, so that a mistake in them does not wait for a download, or for the experts.
     if is_distributed():
         raise MtutError("a mixture trains on one device: use torchrun for its experts, and then mix the saved runs")
+    preset, seed, device = options.preset, options.seed, choose_device(options.device)
     segment = changes.get("reward") == "edge"  # the data is not loaded yet, but only segmentation has this reward
     mixture_recipe(preset, segment, **changes).build_gate(Task(classes=2), outputs=2)
-    folder, torch_device = None if out is None else RunFolder(out, overwrite, reuse), choose_device(device)
-    data = training_data(data, seed, validation, folder)
+    folder = None if out is None else RunFolder(out, options.overwrite, options.reuse)
+    data = training_data(data, options, folder)
     recipe = mixture_recipe(preset, data.segment, **changes)
 
     # 2. Share the training meshes between the experts and the gate, and train the experts that are new.
     experts = DEFAULT_EXPERTS[task_type(data).verb] if experts is None else experts
-    options = {"preset": preset, "aligned": aligned, "overwrite": overwrite, "device": device, "curves": curves}
-    options |= {"keep_size": keep_size, "handed": handed}
     saved, rng = _saved_experts(experts, data, options), np.random.default_rng(seed)
     signal, expert_meshes, gate_meshes = _share_meshes(data, list(saved.values()), recipe.signal, seed, rng)
     recipe, expert_data = replace(recipe, signal=signal), replace(data, train=expert_meshes)
     if signal == "held-out":
         expert_data = replace(expert_data, validation=data.validation + gate_meshes)
         recipe = replace(recipe, doubt=changes.get("doubt", 0.0))  # such a gate needs no second opinion
-    runs = _train_new_experts(experts, saved, expert_data, folder.path if folder else None, seed, options)
+    runs = _train_new_experts(experts, saved, expert_data, folder.path if folder else None, options)
 
     # 3. Put copies of the experts behind a new gate.
     task = runs[0].model.task
@@ -105,12 +85,12 @@ def train_mixture(
     record.split.train = sorted(set(record.split.train))
     record.experts = [ExpertRecord(e.record.model, e.record.recipe, e.record.seed) for e in runs]
     if folder:
-        if reuse and folder.holds_finished(record):
-            return load_run(folder.path, [type(bare_network(expert.model)) for expert in runs], device)
+        if options.reuse and folder.holds_finished(record):
+            return load_run(folder.path, [type(bare_network(expert.model)) for expert in runs], options.device)
         folder.create()
     torch.manual_seed(seed)
     votes = [expert.record.recipe.votes for expert in runs]
-    mixture = recipe.build_mixture(task, [deepcopy(expert.model) for expert in runs], votes).to(torch_device)
+    mixture = recipe.build_mixture(task, [deepcopy(expert.model) for expert in runs], votes).to(device)
     run = Run(mixture, record)
 
     # 4. Prepare every mesh for the gate and for each expert.
@@ -127,9 +107,9 @@ def train_mixture(
     with cpu_threads(recipe.threads):
         if not run.history:
             examples = [expert_meshes[i] for i in rng.permutation(len(expert_meshes))[: recipe.imitation_meshes]]
-            mixture.gate.load_state_dict(pretrain_gate(runs, examples, recipe, seed, torch_device).state_dict())
-        fit_mixture(run, optimiser, versions, for_gate, held_out, folder, curves)
-    return finish(run, data, folder)
+            mixture.gate.load_state_dict(pretrain_gate(runs, examples, recipe, seed, device).state_dict())
+        fit_mixture(run, optimiser, versions, for_gate, held_out, folder, options.curves)
+    return finish(run, data, folder, with_copies=len(versions) > 1)
 
 
 def pretrain_gate(
@@ -228,44 +208,38 @@ def _share_meshes(
     return signal, data.train, [data.train[i] for i in rng.permutation(len(data.train))[:MAX_AUGMENTED]]
 
 
-def _saved_experts(experts: Sequence[Expert], data: Dataset, options: dict[str, Any]) -> dict[int, Run]:
+def _saved_experts(experts: Sequence[Expert], data: Dataset, options: Options) -> dict[int, Run]:
     """Check every expert before any is trained. Returns those that are runs already, by their position."""
     if isinstance(experts, str | Path) or not experts:
         raise MtutError("experts must be a list of model names or runs, such as ['meshcnn', 'runs/walker']")
     runs = {}
     for position, expert in enumerate(experts):
         if isinstance(expert, type) or (isinstance(expert, str) and expert in MODELS):
-            recipe_for(expert, options["preset"], data.segment)  # raises an error if the model lacks this task
+            recipe_for(expert, options.preset, data.segment)  # raises an error if the model lacks this task
         else:
-            runs[position] = expert if isinstance(expert, Run) else _load_expert(expert, options["device"])
-            _check_saved_expert(runs[position], str(expert), data, options["aligned"])
+            runs[position] = expert if isinstance(expert, Run) else _load_expert(expert, options.device)
+            _check_saved_expert(runs[position], str(expert), data, options)
     _check_same_task(runs)
     return runs
 
 
 def _train_new_experts(
-    experts: Sequence[Expert],
-    saved: dict[int, Run],
-    data: Dataset,
-    folder: Path | None,
-    seed: int,
-    options: dict[str, Any],
+    experts: Sequence[Expert], saved: dict[int, Run], data: Dataset, folder: Path | None, options: Options
 ) -> list[Run]:
     """All the experts as runs. A model that is listed again gets the next seed."""
-    runs = dict(saved)
-    trained: list[type[Model]] = []
+    runs, changes, options = dict(saved), {}, replace(options, validation=0.0, reuse=True)
     for position, expert in enumerate(experts):
         if position in saved:
             continue
         if runs:  # all the experts must see the same working meshes
             task = next(iter(runs.values())).model.task
-            options = options | {"aligned": task.aligned, "faces": task.faces, "handed": task.handed}
-            options |= {"keep_size": options["keep_size"] or task.keep_size}
+            options = replace(options, aligned=task.aligned, keep_size=task.keep_size, handed=task.handed)
+            changes = {"faces": task.faces}
         network = model_class(cast(str | type[Model], expert))
         out = folder / "experts" / f"{position + 1}-{model_name(network)}" if folder else None
-        own_seed = (seed + trained.count(network)) % 2**32
-        runs[position] = train_network(network, data, out, seed=own_seed, reuse=True, **options)
-        trained.append(network)
+        repeats = sum(type(bare_network(runs[other].model)) is network for other in runs.keys() - saved.keys())
+        seed = (options.seed + repeats) % 2**32
+        runs[position] = train_network(network, data, out, replace(options, seed=seed), changes)
     _check_same_task(runs)
     return [runs[position] for position in range(len(experts))]
 
@@ -279,15 +253,20 @@ def _load_expert(source: str | Path, device: str | None) -> Run:
         raise MtutError(f"{error}, nor a model ({', '.join(MODELS)})") from None
 
 
-def _check_saved_expert(run: Run, name: str, data: Dataset, aligned: bool | None) -> None:
+def _check_saved_expert(run: Run, name: str, data: Dataset, options: Options) -> None:
     if run.record.model == MIXTURE:
         raise MtutError(f"{name}: a mixture cannot be an expert")
     if run.classes != data.classes or run.task_type is not task_type(data):
         unshared = sorted(set(run.classes) ^ set(data.classes))
         detail = f"only one has {unshared[0]!r}" if unshared else "their order or their task differs"
         raise MtutError(f"{name}: its classes are not those of {data.name}: {detail}")
-    if aligned is not None and aligned != run.model.task.aligned:
-        raise MtutError(f"{name}: it was trained with aligned={run.model.task.aligned}, and the mixture must be too")
+    for option, wanted in [
+        ("aligned", options.aligned),
+        ("keep_size", options.keep_size or None),
+        ("handed", options.handed),
+    ]:
+        if wanted not in (None, getattr(run.model.task, option)):
+            raise MtutError(f"{name}: it was trained with {option}={not wanted}, and the mixture must be too")
     # A test mesh that is also in the training set is left out of every score anyway.
     cluster = clusters_of(data.test + data.train)
     test = list(compress(data.test, ~np.isin(cluster[: len(data.test)], cluster[len(data.test) :])))

@@ -5,20 +5,23 @@ A network's confidence does not tell, because it can be high on any input. So th
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
 import safetensors.numpy
 from scipy.spatial.distance import cdist
+from torch import Tensor
+from torch_geometric.data import Data
 
 from mtut.datasets import Example
 from mtut.mesh import Mesh
-from mtut.progress import progress
 
 POINTS = 384  # sampled on each surface
 DISTANCE_BINS, SLOPE_BINS = (0.04, 0.08, 0.12, 0.17, 0.23, 0.3), 4
-MAX_MESHES, MIN_PER_CLASS = 600, 40  # how many signatures a run keeps
+MAX_MESHES, MIN_PER_CLASS = 600, 40  # how many training meshes a detector keeps
 MARGIN = 1.5  # an unfamiliar shape is this many times further from its class than training meshes usually are
+MIN_PARTS_GAP = 0.11  # the least distance between `part_shares` that counts as unfamiliar
 
 
 def signature(mesh: Mesh, seed: int = 0) -> np.ndarray:
@@ -41,55 +44,67 @@ def signature(mesh: Mesh, seed: int = 0) -> np.ndarray:
     return np.log(np.bincount(bins, minlength=len(DISTANCE_BINS) * SLOPE_BINS) / POINTS**2 + 1e-3)
 
 
+def reference_examples(examples: Sequence[Example]) -> list[Example]:
+    """The training examples that a detector keeps: a seeded choice from each class."""
+    by_class = defaultdict(list)
+    for i in np.random.default_rng(0).permutation(len(examples)):
+        by_class[examples[i].label].append(examples[i])
+    return [e for members in by_class.values() for e in members[: max(MIN_PER_CLASS, MAX_MESHES // len(by_class))]]
+
+
+def part_shares(logits: Tensor, data: Data) -> np.ndarray:
+    """(C,) the square root of each predicted part's share of a working mesh's area."""
+    return np.sqrt(np.bincount(logits.argmax(dim=1), data.area_share, logits.shape[1]))
+
+
+@dataclass
 class NoveltyDetector:
-    """The `signatures` (N, 24) of training meshes, and their `classes` (N,). To segment, all are of class 0."""
+    """What a run keeps of its training meshes. A run of format 1 has only the first two, taken before remeshing."""
 
-    def __init__(self, signatures: np.ndarray, classes: np.ndarray) -> None:
-        self.signatures, self.classes = signatures, classes
-
-    @classmethod
-    def fit(cls, examples: Sequence[Example], classes: list[str]) -> "NoveltyDetector":
-        by_class = defaultdict(list)
-        for i in np.random.default_rng(0).permutation(len(examples)):
-            by_class[classes.index(examples[i].label) if examples[i].label else 0].append(examples[i].mesh)
-        per_class = max(MIN_PER_CLASS, MAX_MESHES // len(by_class))
-        kept = [(number, mesh) for number, meshes in by_class.items() for mesh in meshes[:per_class]]
-        signatures = [signature(mesh, seed) for seed, (_, mesh) in enumerate(progress(kept, "describing shapes"), 1)]
-        return cls(np.array(signatures, np.float16), np.array([number for number, _ in kept], np.int32))
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "NoveltyDetector":
-        return cls(**safetensors.numpy.load(content))
+    signatures: np.ndarray  # (N, 24) of working meshes, and of their remeshed copies
+    classes: np.ndarray  # (N,) to segment, all are 0
+    meshes: np.ndarray | None = None  # (N,) the training mesh that each came from
+    parts: np.ndarray | None = None  # (meshes, C) to segment, each mesh's `part_shares`
 
     def to_bytes(self) -> bytes:
-        return safetensors.numpy.save({"signatures": self.signatures, "classes": self.classes})
+        return safetensors.numpy.save({name: array for name, array in asdict(self).items() if array is not None})
 
-    def score(self, mesh: Mesh, label: int) -> float:
-        """The mesh's distance from the nearest training mesh of a class, scaled so that above 1 it is unfamiliar."""
+    def is_unfamiliar(self, mesh: Mesh, label: int, parts: np.ndarray | None = None) -> bool | None:
+        """Whether a mesh is far from all the training meshes of a class. None if there are too few to tell.
+
+        To segment, it is also unfamiliar if its predicted `parts` have other proportions, as on a cropped scan.
+        """
         whitening, points, gaps = self._whitened
         has_neighbour, in_class = np.isfinite(gaps), self.classes == label
-        if not has_neighbour.any():  # one mesh of each class does not show how much a class varies
-            return 0.0
+        if not has_neighbour.any():
+            return None
+        if self.meshes is not None and (
+            len(set(self.meshes[has_neighbour])) < 10 or len(set(self.meshes[in_class])) < 3
+        ):
+            return None
+        if self.parts is not None:
+            usual = np.quantile(np.sort(cdist(self.parts, self.parts), axis=1)[:, 1], 0.99)  # to the nearest other mesh
+            if cdist([parts], self.parts).min() > max(MIN_PARTS_GAP, MARGIN * usual):
+                return True
         usual = np.quantile(gaps[has_neighbour], 0.75)  # a floor, for a class whose few meshes are much alike
-        threshold = MARGIN * max(usual, np.quantile(np.r_[usual, gaps[in_class & has_neighbour]], 0.95))
-        return float(cdist([signature(mesh) @ whitening], points[in_class]).min() / threshold)
+        usual = max(usual, np.quantile(np.r_[usual, gaps[in_class & has_neighbour]], 0.95))
+        return bool(cdist([signature(mesh) @ whitening], points[in_class]).min() > MARGIN * usual)
 
     @cached_property
     def _whitened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The matrix that whitens the within-class covariance, the whitened signatures, and each one's distance
-        to its nearest neighbour in its class.
+        to the nearest other mesh of its class.
         """
-        x = self.signatures.astype(float)
-        residuals, gaps = x.copy(), np.full(len(x), np.inf)
-        masks = [self.classes == label for label in np.unique(self.classes)]
-        for in_class in masks:
-            residuals[in_class] -= x[in_class].mean(axis=0)
+        x, labels = self.signatures.astype(float), np.unique(self.classes)
+        meshes, residuals = np.arange(len(x)) if self.meshes is None else self.meshes, x.copy()
+        for label in labels:
+            residuals[self.classes == label] -= x[self.classes == label].mean(axis=0)
         covariance, size = residuals.T @ residuals / len(x), x.shape[1]
         # The fewer meshes there are, the more the covariance is shrunk towards the identity.
-        ridge = max(0.1, size / max(1, len(x) - len(masks))) * np.trace(covariance) / size + 1e-9
+        ridge = max(0.1, size / max(1, len(set(meshes)) - len(labels))) * np.trace(covariance) / size + 1e-9
         whitening = np.linalg.inv(np.linalg.cholesky(covariance + ridge * np.eye(size))).T
-        for in_class in masks:
-            distances = cdist(x[in_class] @ whitening, x[in_class] @ whitening)
-            np.fill_diagonal(distances, np.inf)
-            gaps[in_class] = distances.min(axis=1)
-        return whitening, x @ whitening, gaps
+        points, gaps = x @ whitening, np.empty(len(x))
+        for in_class in (self.classes == label for label in labels):
+            is_other = meshes[in_class, None] != meshes[in_class]
+            gaps[in_class] = cdist(points[in_class], points[in_class]).min(axis=1, where=is_other, initial=np.inf)
+        return whitening, points, gaps

@@ -6,7 +6,7 @@ has about as many faces as the training meshes. Polygon soup, of loose or crossi
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -37,7 +37,7 @@ MIN_PARALLEL_SECONDS = 20  # less work than this does not repay the cost of star
 
 
 class Working(NamedTuple):
-    """A working mesh, with the maps of `TaskType.face_maps` between its faces and those of its source."""
+    """A working mesh, with the maps of `Segmentation.face_maps` between its faces and those of its source."""
 
     mesh: Mesh
     to_working: np.ndarray
@@ -88,11 +88,11 @@ def prepare_mesh(
 ) -> Data:
     """The model's inputs for one repaired mesh. Errors name its `file`."""
     mesh = cleaned(mesh, model.task)
-    entry = f"{mesh.digest}-{copy}" if mesh_cache else ""
+    entry = f"{mesh.digest}-{copy}"
     data = input_cache.read(entry) if input_cache else None
     if data is None:
         with prefix_errors(file or mesh):
-            data = _model_inputs(model, _cached_working_mesh(mesh, model.task, copy, mesh_cache, entry))
+            data = model_inputs(model, _cached_working_mesh(mesh, model.task, copy, mesh_cache))
         if input_cache:
             input_cache.write(entry, data)
     task_type(model.task).extend_face_maps(data, mesh)
@@ -134,6 +134,13 @@ def _remeshed(mesh: Mesh, task: Task, copy: int) -> Working:
     return Working(normalise(working), *maps)
 
 
+def working_meshes(model: Model, examples: Sequence[Example], copy: int = 0) -> Iterator[Mesh]:
+    """The examples' working meshes, through the cache."""
+    cache = _caches(model)[0]
+    for example in progress(examples, "describing shapes"):
+        yield _cached_working_mesh(cleaned(example.mesh, model.task), model.task, copy, cache).mesh
+
+
 def mesh_of(source: Source) -> Mesh:
     """The source's mesh, repaired."""
     if isinstance(source, Mesh):
@@ -172,13 +179,14 @@ def _prepare_source(model: Model, source: Source, copy: int, *caches: Cache | No
     return prepare_mesh(model, mesh_of(source), file_of(source), copy, *caches)
 
 
-def _model_inputs(model: Model, working: Working) -> Data:
+def model_inputs(model: Model, working: Working) -> Data:
     data = model.prepare(working.mesh)
     task_type(model.task).attach_face_maps(data, *working)
     return data
 
 
-def _cached_working_mesh(mesh: Mesh, task: Task, copy: int, cache: Cache | None, entry: str) -> Working:
+def _cached_working_mesh(mesh: Mesh, task: Task, copy: int, cache: Cache | None) -> Working:
+    entry = f"{mesh.digest}-{copy}"
     if cache and (kept := cache.read(entry)) is not None:
         return Working(Mesh(kept.pos.numpy(), kept.face.numpy()), kept.to_working.numpy(), kept.to_source.numpy())
     working = working_mesh(mesh, task, copy)
@@ -198,7 +206,7 @@ def _caches(model: Model) -> tuple[Cache, Cache | None]:
     mesh_cache = Cache("working", [task, _remeshed_probe(model.task)])
     if model.preparation() is None:
         return mesh_cache, None
-    probe = _model_inputs(model, working_mesh(probe_mesh(), model.task))
+    probe = model_inputs(model, working_mesh(probe_mesh(), model.task))
     key = [task, model.preparation(), checksum(probe)]
     return mesh_cache, Cache(type(model).__name__.lower(), key, type(probe))
 

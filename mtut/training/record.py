@@ -11,6 +11,7 @@ import numpy as np
 from mtut import MtutError, __version__, config
 from mtut.datasets import Dataset, Example
 from mtut.datasets.identity import clusters
+from mtut.datasets.labels import compose
 from mtut.model import Task
 from mtut.progress import progress
 from mtut.registry import MIXTURE
@@ -110,6 +111,7 @@ class Record(Mapping[str, Any]):
             raise MtutError(f"saved in format {fields['format']}, but this mtut reads up to {FORMAT}: upgrade it")
         if fields.pop("format") == 1:
             fields["task"]["all_outwards"] = True
+            fields["classes"] = [compose(name) for name in fields["classes"]]
         recipe_class = MixtureRecipe if fields["model"] == MIXTURE else Recipe
         fields["recipe"] = recipe_class(**fields["recipe"])
         fields["task"] = Task(**fields["task"])

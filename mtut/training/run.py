@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -22,8 +23,18 @@ from mtut.progress import progress
 from mtut.storage import digest, json_bytes, write_files
 from mtut.tasks import Result, TaskType, task_type
 from mtut.training.devices import choose_device, cpu_threads
-from mtut.training.novelty import NoveltyDetector
-from mtut.training.preprocess import Source, expand_folder, file_of, mesh_of, prepare, prepare_mesh
+from mtut.training.novelty import NoveltyDetector, part_shares, reference_examples, signature
+from mtut.training.preprocess import (
+    Source,
+    cleaned,
+    expand_folder,
+    file_of,
+    mesh_of,
+    model_inputs,
+    prepare,
+    working_mesh,
+    working_meshes,
+)
 from mtut.training.recipes import MODELS, MixtureRecipe, Recipe, build_network
 from mtut.training.record import Record
 
@@ -148,15 +159,35 @@ class Run:
                 yield {"file": file_of(source), "error": f"{file_of(source)}: {error!r}"}
 
     def _predict_one(self, source: Source, exporter: "Exporter | None") -> Result:
-        mesh, file = mesh_of(source), file_of(source)
-        logits = self.infer([prepare_mesh(self.model, mesh, file)])
-        probabilities, unfamiliar = logits.softmax(dim=1), None
+        task, file = self.model.task, file_of(source)
+        mesh = cleaned(mesh_of(source), task)
+        with prefix_errors(file or mesh):
+            working = working_mesh(mesh, task)
+            data = model_inputs(self.model, working)
+        self.task_type.extend_face_maps(data, mesh)
+        (logits,) = self.infer_working([data])
+        probabilities, unfamiliar = self.task_type.to_file(logits, data).softmax(dim=1), None
         if self.novelty:
-            unfamiliar = self.novelty.score(mesh, self.task_type.mesh_class(probabilities)) > 1
+            shape = mesh if self.novelty.meshes is None else working.mesh
+            parts = None if self.novelty.parts is None else part_shares(logits, data)
+            unfamiliar = self.novelty.is_unfamiliar(shape, self.task_type.mesh_class(probabilities), parts)
         result = {"file": file} | self.task_type.result(probabilities, self.classes, unfamiliar)
         if exporter and file:
             result["written"] = exporter.write(file, **self.task_type.for_export(result, self.classes))
         return result
+
+    def fit_novelty(self, training: Sequence[Example], with_copies: bool) -> None:
+        """Describe the training meshes, and one remeshed copy of each if training made any, to judge new ones by."""
+        examples, versions = reference_examples(training), range(2 if with_copies else 1)
+        meshes = (mesh for copy in versions for mesh in working_meshes(self.model, examples, copy))
+        signatures = np.array([signature(mesh, seed) for seed, mesh in enumerate(meshes, 1)], np.float16)
+        classes = [self.classes.index(example.label) if example.label else 0 for example in examples]
+        numbers = np.array([classes, range(len(examples))], np.int32)
+        self.novelty = NoveltyDetector(signatures, *np.tile(numbers, len(versions)))
+        if self.model.task.segment:
+            prepared = prepare(self.model, examples)
+            logits = self.infer_working(prepared, refine=False, voting=False)
+            self.novelty.parts = np.array(list(map(part_shares, logits, prepared)), np.float16)
 
     # Evaluating
 
@@ -245,7 +276,7 @@ def load_run(
             run = Run(_build_model(record, [model] if isinstance(model, type) else model or []), record)
             run.model.load_state_dict(safetensors.torch.load(weights))
             if record.shapes:
-                run.novelty = NoveltyDetector.from_bytes(_read_checked(folder / SHAPES, record.shapes))
+                run.novelty = NoveltyDetector(**safetensors.numpy.load(_read_checked(folder / SHAPES, record.shapes)))
             if (folder / METRICS).exists():
                 run.metrics = json.loads((folder / METRICS).read_bytes())
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RuntimeError) as error:

@@ -5,6 +5,7 @@ import pytest
 
 from mtut import MtutError
 from mtut.datasets import load_dataset
+from mtut.training import train
 
 ROWS = [(f"{label}/{n}.obj", label.replace("ring", "anneau épais")) for label in ("ring", "ball") for n in range(5)]
 
@@ -86,3 +87,42 @@ def test_a_csv_of_label_files_segments(folder):
 @pytest.mark.parametrize("label", ["é", "×", "Ü", "€", "così", "maní", "À la œil"])
 def test_short_accented_labels_are_read_in_every_encoding(folder, encoding, label):
     assert listed(folder, f"file,label\nring/0.obj,{label}".encode(encoding)).classes == [label]
+
+
+def with_columns(*headings):
+    """Each further column names five subjects, who each have a ball and a ring."""
+    return table([(*row, *[f"s{row[0][5]}"] * len(headings)) for row in ROWS], ("file", "label", *headings))
+
+
+@pytest.mark.parametrize("heading", ["participant_id", "specimen", "case_id", "Patient No.", "SubjectID"])
+def test_usual_names_of_the_subject_column_are_used_and_reported(folder, heading, capsys):
+    assert {example.group for example in listed(folder, with_columns(heading)).examples} == {f"s{n}" for n in range(5)}
+    assert f"'file' as the file, 'label' as the label, {heading!r} as the group" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("headings", [("dendrite",), ("case",), ("group", "subject")])
+def test_a_doubtful_column_needs_a_choice_which_the_run_keeps(folder, headings):
+    with pytest.raises(MtutError, match=f"{headings[-1]}.* name subjects.* --group"):
+        listed(folder, with_columns(*headings))
+    assert listed(folder, with_columns(*headings), group="none").train[0].group is None
+    run = train("hmc", listed(folder, with_columns(*headings), group=headings[-1].upper()), epochs=1)
+    assert run.evaluate(folder / "list.csv") == run.metrics
+    with pytest.raises(MtutError, match="no column 'who' to group by"):
+        listed(folder, with_columns(*headings), group="who")
+
+
+def test_attributes_and_unique_ids_are_not_taken_for_subjects(folder, capsys):
+    rows = [(*row, str(30 + n % 4), "FM"[n % 2], f"id{n}", f"{n % 4}.5") for n, row in enumerate(ROWS)]
+    assert listed(folder, table(rows, ("file", "label", "age", "cohort", "id", "dose"))).train[0].group is None
+    assert "no column groups the meshes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("spelling", ["{}.859", '"{},5"', "-{}e-3"])
+def test_a_measurement_is_not_a_class(folder, spelling):
+    with pytest.raises(MtutError, match="mtut does not do regression"):
+        listed(folder, table([(file, spelling.format(n + 1)) for n, (file, _) in enumerate(ROWS)]))
+
+
+def test_a_few_numeric_grades_are_classes(folder, capsys):
+    assert listed(folder, table([(file, f"{n % 2}.5") for n, (file, _) in enumerate(ROWS)])).classes == ["0.5", "1.5"]
+    assert "it takes them as 2 classes" in capsys.readouterr().err

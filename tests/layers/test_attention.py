@@ -9,14 +9,7 @@ def test_attention_by_hand(route, device):
     # Target 0 scores its neighbours 1 - 6 = -5, which the LeakyReLU makes -1, and 1 + 0 = 1.
     # Target 1 has no neighbours.
     h_x, h_y = torch.tensor([[1.0], [5.0]]), torch.tensor([[-3.0, 10.0], [0.0, 20.0]])
-    inputs = (
-        h_x,
-        h_y,
-        torch.tensor([1.0]),
-        torch.tensor([2.0, 0.0]),
-        torch.tensor([0, 0]),
-        torch.tensor([0, 1]),
-    )
+    inputs = (h_x, h_y, torch.tensor([1.0]), torch.tensor([2.0, 0.0]), torch.tensor([0, 0]), torch.tensor([0, 1]))
     first = 1 / (1 + torch.e**2)
     expected = torch.tensor([[-3 * first, 20 - 10 * first], [0, 0]])
     torch.testing.assert_close(route(*(tensor.to(device) for tensor in inputs)).cpu(), expected)

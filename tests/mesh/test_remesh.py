@@ -3,7 +3,7 @@ import pytest
 import trimesh
 
 from mtut.mesh import Mesh, repair, shapes
-from mtut.mesh.remesh import closest, is_soup, remesh, sliver_share, watertight
+from mtut.mesh.remesh import closest, is_soup, remesh, sliver_share, watertight, with_cavities
 
 
 def topology(mesh):
@@ -56,3 +56,12 @@ def test_a_dense_scan_is_thinned_without_losing_its_shape_or_topology():
     assert len(np.unique(coarse.faces)) - len(coarse.edges) + len(coarse.faces) == -1  # a torus with one hole
     assert coarse.edge_degrees.max() == 2 and abs(len(coarse.faces) - 1000) < 5
     assert np.linalg.norm(closest(coarse, holed.centres[::50])[1] - holed.centres[::50], axis=1).max() < 0.05
+
+
+def test_cavities_are_not_soup_and_survive_the_skin():
+    ball, void = shapes.icosphere(2), shapes.icosphere()
+    voids = np.concatenate([0.6 * centre + 0.1 * void.vertices for centre in void.centres])
+    walls = np.concatenate([void.faces[:, ::-1] + 162 + 12 * number for number in range(20)])
+    porous = repair(Mesh([*ball.vertices, *voids], [*ball.faces, *walls]))
+    assert not is_soup(porous) and is_soup(porous.moved([*ball.vertices, *voids + 3]))
+    assert topology(with_cavities(watertight(porous), porous))[1] == 21

@@ -4,6 +4,7 @@ import trimesh
 
 from mtut import MtutError
 from mtut.mesh import Mesh, normalise, orient, random_rotation, repair, shapes, weld
+from mtut.mesh.repair import remove_debris
 
 
 def volume(mesh):
@@ -61,10 +62,41 @@ def test_each_piece_is_turned_outwards_on_its_own():
     assert mesh.faces.tolist() == [*ball.faces.tolist(), *(ball.faces + 42).tolist()]
 
 
-def test_an_open_bowl_faces_outwards():
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("stray", [0, 5])
+def test_an_open_sheet_keeps_the_winding_of_most_of_its_faces(way, stray):
     ball = shapes.icosphere(2)
-    bowl = orient(Mesh(ball.vertices, ball.faces[ball.centres[:, 2] < -0.3][:, ::-1]))
-    assert ((bowl.area_vectors * bowl.centres).sum(axis=1) > 0).all()
+    faces = ball.faces[ball.centres[:, 2] < -0.3][:, ::way]
+    bowl = orient(Mesh(ball.vertices, [*faces[:stray, ::-1], *faces[stray:]]))
+    assert bowl.faces.tolist() == faces.tolist()
+    outwards = orient(bowl, all_outwards=True)
+    assert ((outwards.area_vectors * outwards.centres).sum(axis=1) > 0).all()
+
+
+def test_an_inside_out_scan_with_a_few_holes_is_turned_outwards():
+    ball = shapes.icosphere(2)
+    assert orient(Mesh(ball.vertices, ball.faces[10:, ::-1])).faces.tolist() == ball.faces[10:].tolist()
+
+
+@pytest.mark.parametrize("inverted", [1, -1])
+@pytest.mark.parametrize(("way", "share"), [(-1, 7 / 8), (1, 9 / 8)])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_a_cavity_and_an_inclusion_stay_what_they_are(inverted, way, share, offset):
+    ball = shapes.icosphere(1)
+    faces = np.r_[ball.faces, ball.faces[:, ::way] + 42][:, ::inverted]
+    mesh = repair(Mesh(np.r_[ball.vertices, ball.vertices / 2 + 0.1] + offset, faces))
+    assert volume(mesh.moved(mesh.vertices - offset)) == pytest.approx(share * volume(ball))
+
+
+def test_debris_goes_and_its_faces_take_the_nearest_label():
+    ball, tet = shapes.icosphere(2), shapes.tetrahedron()
+    pieces = [ball.vertices / 3 + 2, tet.vertices / 100 + 1.02 * ball.centres[7], tet.vertices / 100 + ball.vertices[0]]
+    faces = [*ball.faces, *ball.faces + 162, *tet.faces + 324, *tet.faces + 328]
+    mesh = remove_debris(repair(Mesh(np.concatenate([ball.vertices, *pieces]), faces)))
+    assert mesh.origin.tolist() == list(range(640))  # the second ball has a tenth of the area, and stays
+    assert mesh.stand_in[640:644].tolist() == [7] * 4
+    assert all(0 in ball.faces[face] for face in mesh.stand_in[644:])  # this speck was joined at a vertex
+    assert remove_debris(mesh) is mesh
 
 
 def test_a_flat_sheet_follows_most_of_its_area():

@@ -4,10 +4,7 @@ from torch_geometric.data import Data
 
 from mtut.mme import Mixture
 from mtut.model import Model, Task
-from mtut.training import (
-    collate,
-    prepare,
-)
+from mtut.training import collate, prepare
 
 
 @pytest.mark.parametrize(("first", "expected"), [([0.9, 0.1], [0.9, 0.1]), ([0.6, 0.4], [0.4, 0.6])])

@@ -14,11 +14,7 @@ from mtut.training import collate, prepare
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_crf_against_brute_force(classes, seed):
     rng = np.random.default_rng(seed)
-    problem = (
-        rng.random((7, classes)),
-        np.array([(a, b) for a in range(7) for b in range(a)]).T,
-        rng.random(21) ** 6,
-    )
+    problem = (rng.random((7, classes)), np.array([(a, b) for a in range(7) for b in range(a)]).T, rng.random(21) ** 6)
     labels = crf.minimise(*problem)
     every = np.array(list(itertools.product(range(classes), repeat=7)))
     # With two labels nothing is better; with more, nothing that switches faces to one label.

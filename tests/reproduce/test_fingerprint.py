@@ -10,6 +10,9 @@ from mtut.reproduce.fingerprint import Fingerprints
 from mtut.reproduce.results import stored_rows
 from mtut.training import MODELS
 
+# The results on this set wait for a rerun, and the docs mark them STALE.
+STALE_DATA = {"ModelNet10_subset"}
+
 
 @pytest.fixture(scope="module")
 def fingerprints():
@@ -26,11 +29,9 @@ def test_the_committed_results_are_current(name, fingerprints):
     results = stored_rows(name, "laptop")
     assert list(results) == [row.label for row in EXPERIMENTS[name].rows]
     for row in EXPERIMENTS[name].rows:
-        result = results[row.label]
-        assert result["probe"] == pytest.approx(fingerprints.probe(row), rel=1e-3), (
-            f"run `mtut reproduce {name} --stale`"
-        )
-        assert fingerprints.is_current(row, result), f"run `mtut reproduce {name} --stale`"
+        result, advice = results[row.label], f"run `mtut reproduce {name} --stale`"
+        assert result["probe"] == pytest.approx(fingerprints.probe(row), rel=1e-3), advice
+        assert fingerprints.is_current(row, result) != (row.data in STALE_DATA), advice
         assert result["published_percent"] == row.published
 
 
@@ -57,7 +58,7 @@ def test_an_edited_expert_makes_its_mixture_stale_and_nothing_else(monkeypatch):
     forward = Relation.forward
     monkeypatch.setattr(Relation, "forward", lambda *arguments: 0.9 * forward(*arguments))
     assert not is_current("mme-human")
-    assert is_current("mme-cubes")
+    assert is_current("mme-shrec11-10")
 
 
 class Elsewhere(HMC):

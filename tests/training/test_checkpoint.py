@@ -1,11 +1,16 @@
+import errno
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
 from mtut import MtutError
 from mtut.hmc import HMC
-from mtut.training import load_run, train
+from mtut.training import Run, load_run, train
+from mtut.training.checkpoint import RunFolder
 
 
 def contents(folder):
@@ -74,3 +79,60 @@ def test_an_unfit_start_is_refused(toy_run):
     ]:
         with pytest.raises(MtutError, match=cause):
             train(model, data, start=toy_run, **changes)
+
+
+def once(monkeypatch, target, name, action):
+    """Run `action` just before the first call of a method, as another process might."""
+    original = getattr(target, name)
+
+    def interleaved(*arguments):
+        monkeypatch.setattr(target, name, original)
+        action()
+        return original(*arguments)
+
+    monkeypatch.setattr(target, name, interleaved)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("moment", [(RunFolder, "resume"), (Run, "fit_novelty")], ids=["before", "after"])
+def test_a_run_that_finishes_meanwhile_is_kept_and_so_is_this_ones_work(
+    folder, tmp_path, monkeypatch, moment, overwrite
+):
+    out, whole = tmp_path / "run", train("hmc", folder, epochs=2, device="cpu")
+    other = train("hmc", folder, epochs=1, seed=2)
+    once(monkeypatch, *moment, lambda: other.save(out))
+    with pytest.raises(MtutError, match="another process has finished a run here"):
+        train("hmc", folder, out, epochs=2, overwrite=overwrite, device="cpu")
+    assert load_run(out).digest == other.digest
+    assert train("hmc", folder, out, epochs=2, overwrite=True, device="cpu").digest == whole.digest
+
+
+def test_a_checkpoint_that_arrives_meanwhile_is_kept(folder, tmp_path, monkeypatch, interrupted):
+    interrupted("hmc", folder, tmp_path / "theirs", seed=2)
+    theirs = tmp_path / "theirs/checkpoint.safetensors"
+    once(monkeypatch, RunFolder, "save_checkpoint", lambda: shutil.copy(theirs, tmp_path / "run"))
+    with pytest.raises(MtutError, match="another process has started a different run"):
+        train("hmc", folder, tmp_path / "run")
+    assert contents(tmp_path / "run") == contents(tmp_path / "theirs")
+
+
+@pytest.mark.parametrize("content", [b"junk", safetensors.torch.save({"w": torch.ones(3)})])
+def test_a_foreign_checkpoint_is_named_and_left_alone(folder, tmp_path, content):
+    (tmp_path / "checkpoint.safetensors").write_bytes(content)
+    with pytest.raises(MtutError, match="damaged or is not mtut's"):
+        train("hmc", folder, tmp_path)
+    assert (tmp_path / "checkpoint.safetensors").read_bytes() == content
+
+
+def test_a_full_disk_names_the_file_and_leaves_the_old_run_whole(toy_run, classifier, tmp_path, monkeypatch):
+    out, write = shutil.copytree(toy_run, tmp_path / "run"), Path.write_bytes
+
+    def nearly_full(path, content):
+        if path.name == "shapes.safetensors":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", nearly_full)
+    with pytest.raises(OSError, match="No space left.*run.shapes.safetensors"):
+        classifier.save(out)
+    assert contents(out) == contents(toy_run)

@@ -28,3 +28,26 @@ def test_cross_validation_tests_every_mesh_once_and_resumes(folder, tmp_path, mo
     assert json.loads((tmp_path / "cv/metrics.json").read_text()) == scores
     with pytest.raises(MtutError, match="from 2 to its 10"):
         cross_validate("hmc", folder, folds=11)
+
+
+def test_old_folds_stay_until_the_new_ones_are_complete_and_then_none_is_left(folder, tmp_path, monkeypatch):
+    out = tmp_path / "cv"
+    cross_validate("hmc", folder, out, folds=3, epochs=1)
+    (out / "fold-3/notes.txt").write_text("mine")
+    before = {file: file.read_bytes() for file in out.rglob("*.*")}
+
+    def stop_at_the_second(model, data, place, **options):
+        if place.name == "fold-2":
+            raise KeyboardInterrupt
+        return train(model, data, place, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(crossval, "train", stop_at_the_second)
+        cross_validate("hmc", folder, out, folds=2, epochs=2, overwrite=True)
+    assert {file: file.read_bytes() for file in before} == before
+    scores = cross_validate("hmc", folder, out, folds=2, epochs=2, overwrite=True)
+    assert [load_run(out / f"fold-{number}").metrics for number in (1, 2)] == scores["folds"]
+    assert sorted(path.name for path in out.iterdir()) == ["fold-1", "fold-2", "fold-3", "metrics.json"]
+    assert [path.name for path in (out / "fold-3").iterdir()] == ["notes.txt"]
+    with pytest.raises(MtutError, match="holds folds"):
+        train("hmc", folder, out, overwrite=True)

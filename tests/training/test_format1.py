@@ -5,11 +5,15 @@ That commit made everything in `format1/`, including the values in `expected.jso
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from mtut.datasets import load_dataset
+from mtut.mesh import Mesh, load, shapes, write_obj
 from mtut.training import experts_of, load_run, train
 
 FIXTURES = Path(__file__).with_name("format1")
@@ -17,13 +21,14 @@ EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 FINISHED = ["classifier", "segmenter", "mixture", "segmenting-mixture"]
 
 
-def assert_predicts_as_released(run, expected):
+def assert_predicts_as_released(run, expected, keys=None):
     segment = run.model.task.segment
     files = sorted((FIXTURES / ("parts" if segment else "classes")).glob("**/test/*.obj"))
     stride = 8 if segment else 1  # only every eighth face is stored
     np.testing.assert_allclose(run.logits(files)[::stride], expected["logits"], atol=1e-3)
     for result, released in zip(run.predict(files), expected["predictions"], strict=True):
-        assert {key: result[key] for key in released} == pytest.approx(released, abs=1e-3)
+        for key in keys or released:
+            assert result[key] == pytest.approx(released[key], abs=1e-3)
     if "experts" in expected:
         for expert, logits in zip(experts_of(run), expected["experts"], strict=True):
             np.testing.assert_allclose(expert.logits(files)[::stride], logits, atol=1e-3)
@@ -38,8 +43,12 @@ def test_a_released_run_predicts_as_it_did(name):
 def test_a_released_run_loses_nothing_when_it_is_saved_again(name, tmp_path):
     load_run(FIXTURES / name).save(tmp_path)
     for file in (FIXTURES / name).iterdir():
-        read = json.loads if file.suffix == ".json" else bytes
-        assert read((tmp_path / file.name).read_bytes()) == read(file.read_bytes()), file.name
+        if file.name != "run.json":
+            assert (tmp_path / file.name).read_bytes() == file.read_bytes(), file.name
+    old, new = (json.loads((folder / "run.json").read_text()) for folder in (FIXTURES / name, tmp_path))
+    assert new["task"].items() >= old["task"].items()
+    assert new == old | {"format": 2, "task": new["task"]}
+    assert_predicts_as_released(load_run(tmp_path), EXPECTED[name])
 
 
 @pytest.mark.parametrize(
@@ -54,4 +63,25 @@ def test_a_released_checkpoint_resumes_to_the_result_of_an_unbroken_run(name, mo
     run = train(model, FIXTURES / "classes", folder, preset="smoke", device="cpu", epochs=4, **options)
     assert epochs_run == [3, 4]
     assert [epoch["loss"] for epoch in run.history] == pytest.approx(EXPECTED[name]["losses"], abs=1e-4)
-    assert_predicts_as_released(load_run(folder), EXPECTED[name])
+    assert_predicts_as_released(load_run(folder), EXPECTED[name], keys=["label"])  # its check for novelty is new
+
+
+def test_a_released_checkpoint_survives_a_second_interrupt_and_another_way_of_splitting(tmp_path, interrupted):
+    folder, data = shutil.copytree(FIXTURES / "unfinished", tmp_path / "run"), load_dataset(FIXTURES / "classes")
+    redrawn = replace(data, train=data.train[1:] + data.test[:1], test=data.train[:1] + data.test[1:], drawn=True)
+    interrupted("hmc", redrawn, folder, width=8, epochs=4)
+    run = train("hmc", redrawn, folder, width=8, epochs=4)
+    assert [epoch["loss"] for epoch in run.history] == pytest.approx(EXPECTED["unfinished"]["losses"], abs=1e-3)
+
+
+def test_a_released_run_still_sees_open_sheets_turned_outwards(lumpy):
+    run, cap = load_run(FIXTURES / "classifier"), lumpy().submesh(shapes.icosphere(1).centres[:, 2] > 0)
+    outwards, inwards = run.logits([cap, Mesh(cap.vertices, cap.faces[:, ::-1])])
+    torch.testing.assert_close(outwards, inwards)
+
+
+def test_a_released_run_recognises_a_copy_of_a_training_mesh_in_its_data(tmp_path):
+    data = shutil.copytree(FIXTURES / "classes", tmp_path / "classes")
+    mesh = load(data / "ball/train/0.obj")
+    write_obj(data / "ball/test/copy.obj", mesh.moved(mesh.vertices * 25.4))
+    assert load_run(FIXTURES / "classifier").evaluate(data).items() >= {"meshes": 2, "left_out": 1}.items()

@@ -1,3 +1,5 @@
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -99,3 +101,9 @@ def test_open_patches_in_mixed_sizes_and_formats_train(tmp_path):
             patch = trimesh.Trimesh(points, ball.faces[ball.centres[:, 2] > 0.4])
             patch.export(tmp_path / label / f"{rng.integers(10**6)}.{suffix}")
     assert train("hmc", tmp_path, epochs=30, copies=1).metrics["correct"] == 4
+
+
+def test_one_mesh_under_two_labels_is_reported(folder, capsys):
+    shutil.copy(folder / "ball/0.obj", folder / "ring/stray.obj")
+    train("hmc", folder, epochs=1)
+    assert re.search(r"the same mesh has two labels.*0.obj and .*stray.obj", capsys.readouterr().err)

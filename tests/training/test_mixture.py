@@ -9,17 +9,8 @@ from torch_geometric.data import Data
 from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.model import Model
-from mtut.training import (
-    checkpoint,
-    compare,
-    experts_of,
-    gate_weights,
-    load_run,
-    recipe_for,
-    retrieve,
-    train,
-    train_mixture,
-)
+from mtut.training import compare, experts_of, gate_weights, load_run, recipe_for, retrieve, train, train_mixture
+from mtut.training.checkpoint import RunFolder
 from mtut.training.recipes import GATES
 
 
@@ -82,14 +73,14 @@ def test_the_comparison_against_a_count_by_hand(mixture, experts, small):
 
 def test_a_resumed_mixture_equals_an_unbroken_one(folder, tmp_path, monkeypatch):
     options = {"experts": ["meshwalker", "meshwalker"], "epochs": 5, "batch_size": 4, "device": "cpu"}
-    whole, save = train("mme", folder, **options), checkpoint.save_checkpoint
+    whole, save = train("mme", folder, **options), RunFolder.save_checkpoint
 
     def save_and_stop(out, run, optimiser):
         save(out, run, optimiser)
         if len(run.history) == 3 and run.record.model == "mme":
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(checkpoint, "save_checkpoint", save_and_stop)
+    monkeypatch.setattr(RunFolder, "save_checkpoint", save_and_stop)
     with pytest.raises(KeyboardInterrupt):
         train("mme", folder, tmp_path / "run", **options)
     written = (tmp_path / "run/experts/2-meshwalker/run.json").stat().st_mtime_ns

@@ -7,7 +7,8 @@ import pytest
 from mtut import MtutError
 from mtut.datasets.toy import creature
 from mtut.mesh import shapes
-from mtut.training import load_run
+from mtut.mesh.remesh import remesh
+from mtut.training import load_run, train
 from mtut.training.novelty import DISTANCE_BINS, SLOPE_BINS, signature
 
 
@@ -36,3 +37,21 @@ def test_a_run_without_shapes_opens_and_cannot_tell(toy_run, toy, tmp_path):
     (tmp_path / "run/run.json").write_text(json.dumps({key: record[key] for key in record if key != "shapes"}))
     result = load_run(tmp_path / "run").predict(toy.test[0])
     assert (result["unfamiliar"], result["label"]) == (None, load_run(toy_run).predict(toy.test[0])["label"])
+
+
+def test_too_few_meshes_cannot_tell(folder):
+    assert train("hmc", folder, epochs=1).predict(shapes.tetrahedron())["unfamiliar"] is None
+
+
+def test_remeshed_and_finer_test_meshes_are_familiar(real):
+    run, rng, test = load_run("hmc-shrec11"), np.random.default_rng(0), real("shrec11").test
+    meshes = [remesh(example.mesh, faces, rng) for example in test for faces in (500, 1500)]
+    assert np.mean([result["unfamiliar"] for result in run.predict(meshes)]) <= 0.01
+
+
+def test_a_body_cropped_at_the_knees_is_flagged_and_a_whole_one_is_not(real):
+    run, data = load_run("ngd-human"), real("human")
+    for example in data.test[::3]:
+        shins_and_feet = example.truth.faces[example.mesh.origin] >= data.classes.index("lower leg")
+        whole, cropped = run.predict([example, example.mesh.submesh(~shins_and_feet)])
+        assert (whole["unfamiliar"], cropped["unfamiliar"]) == (False, True)

@@ -1,5 +1,3 @@
 """MeshCNN: convolution on edges, and pooling by edge collapse."""
 
 from mtut.experts.meshcnn.network import MeshCNN
-
-__all__ = ["MeshCNN"]
