@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
@@ -11,32 +12,27 @@ from mtut.model import Model, Standardise, mlp, to_tensor
 
 
 class WithSideInputs(Model):
-    """The `network` as it is, with a small MLP on the logarithm of the size and on `mtut.mesh.handedness` added to
-    its logits. The task's `keep_size` and `handed` say which of the two it reads.
+    """The `network` as it is, with two small MLPs that adjust its logits if the task has `keep_size` or `handed`.
+
+    One reads the logarithm of the size. The other reads `mtut.mesh.handedness`, and gives each label the probability
+    that it is on the correct side, which multiplies the network's probability.
     """
 
     def __init__(self, network: Model, width: int = 64) -> None:
         super().__init__(network.task)
-        per_row = len(handedness.PAIRS if self.task.segment else handedness.TRIPLES)
-        channels = (1 if self.task.keep_size else 0) + (per_row if self.task.handed else 0)
-        self.network, self.standardise, self.mlp = (
-            network,
-            Standardise(channels),
-            mlp(channels, width, self.task.classes),
-        )
-        nn.init.zeros_(self.mlp.get_parameter("2.weight"))  # so that fine-tuning starts from the network's own logits
+        signed = len(handedness.PAIRS if self.task.segment else handedness.TRIPLES)
+        self.network, self.size_norm, self.side_norm = network, Standardise(1), Standardise(signed)
+        self.size, self.side = mlp(1, width, self.task.classes), mlp(signed, width, self.task.classes)
 
     def prepare(self, mesh: Mesh) -> Data:
-        log_size, mesh = np.log(mesh.areas.sum()) / 2, normalise(mesh)
-        columns = []
+        data: Any = self.network.prepare(normalise(mesh))
         if self.task.keep_size:
-            columns.append(np.full((len(mesh.faces) if self.task.segment else 1, 1), log_size))
+            data.log_size = torch.full((len(mesh.faces) if self.task.segment else 1, 1), np.log(mesh.areas.sum()) / 2)
         if self.task.handed:
+            mesh = normalise(mesh)
             vectors = handedness.directions(mesh)
             signed = handedness.of_points(vectors, mesh.centres) if self.task.segment else handedness.of_mesh(vectors)
-            columns.append(np.atleast_2d(signed))
-        data: Any = self.network.prepare(mesh)
-        data.side_inputs = to_tensor(np.hstack(columns))
+            data.signed = to_tensor(1e3 * np.atleast_2d(signed))  # or `Standardise` would take them for noise
         return data
 
     def preparation(self) -> dict[str, Any] | None:
@@ -49,9 +45,19 @@ class WithSideInputs(Model):
     def calibrate(self, batch: Batch) -> None:
         self.network.calibrate(batch)
 
+    def calibrate_side_inputs(self, batch: Batch) -> None:
+        if self.task.keep_size:
+            self.size_norm.fit(batch.log_size)
+        if self.task.handed:
+            self.side_norm.fit(torch.cat([batch.signed, -batch.signed]))
+
     def forward(self, batch: Batch) -> Tensor:
-        logits = self.network(batch)
-        total = logits + self.mlp(self.standardise(batch.side_inputs))
+        total = logits = self.network(batch)
+        if self.task.keep_size:
+            total = total + self.size(self.size_norm(batch.log_size))
+        if self.task.handed:
+            signed = self.side_norm(batch.signed)
+            total = total + nn.functional.logsigmoid(self.side(signed) - self.side(-signed))  # a mirror negates this
         # Keep the network's own normalisation, on which a loss such as MeshWalker's relies.
         return total.log_softmax(dim=1) + logits.logsumexp(dim=1, keepdim=True)
 

@@ -112,7 +112,7 @@ def fit(run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunF
     if run.record.start is None:  # when fine-tuning, keep the pretrained feature statistics
         model.calibrate(sample)
     if isinstance(model, WithSideInputs):
-        model.standardise.fit(sample.side_inputs)
+        model.calibrate_side_inputs(sample)
     del sample  # which is far larger than a batch
     optimiser = make_optimiser(model.parameters(), recipe)
     if folder:

@@ -12,7 +12,6 @@ import numpy as np
 import safetensors.numpy
 from scipy.spatial.distance import cdist
 from torch import Tensor
-from torch_geometric.data import Data
 
 from mtut.datasets import Example
 from mtut.mesh import Mesh
@@ -20,8 +19,8 @@ from mtut.mesh import Mesh
 POINTS = 384  # sampled on each surface
 DISTANCE_BINS, SLOPE_BINS = (0.04, 0.08, 0.12, 0.17, 0.23, 0.3), 4
 MAX_MESHES, MIN_PER_CLASS = 600, 40  # how many training meshes a detector keeps
-MARGIN = 1.5  # an unfamiliar shape is this many times further from its class than training meshes usually are
-MIN_PARTS_GAP = 0.11  # the least distance between `part_shares` that counts as unfamiliar
+MARGIN = 1.75  # an unfamiliar shape is this many times further from its class than training meshes usually are
+MIN_PARTS_GAP = 0.2  # the least change of `part_layout` that counts as unfamiliar
 
 
 def signature(mesh: Mesh, seed: int = 0) -> np.ndarray:
@@ -52,9 +51,12 @@ def reference_examples(examples: Sequence[Example]) -> list[Example]:
     return [e for members in by_class.values() for e in members[: max(MIN_PER_CLASS, MAX_MESHES // len(by_class))]]
 
 
-def part_shares(logits: Tensor, data: Data) -> np.ndarray:
-    """(C,) the square root of each predicted part's share of a working mesh's area."""
-    return np.sqrt(np.bincount(logits.argmax(dim=1), data.area_share, logits.shape[1]))
+def part_layout(mesh: Mesh, logits: Tensor) -> np.ndarray:
+    """(2 C,) the square root of each predicted part's area, and a quarter of its border's length, at unit area."""
+    labels, count, area = logits.argmax(dim=1).numpy(), logits.shape[1], mesh.areas.sum()
+    f, g = labels[mesh.hinges // 3]
+    borders = np.bincount(np.r_[f, g], np.tile(mesh.edge_lengths[mesh.hinge_edges] * (f != g), 2), count)
+    return np.r_[np.sqrt(np.bincount(labels, mesh.areas, count)), borders / 4] / np.sqrt(area)
 
 
 @dataclass
@@ -64,7 +66,7 @@ class NoveltyDetector:
     signatures: np.ndarray  # (N, 24) of working meshes, and of their remeshed copies
     classes: np.ndarray  # (N,) to segment, all are 0
     meshes: np.ndarray | None = None  # (N,) the training mesh that each came from
-    parts: np.ndarray | None = None  # (meshes, C) to segment, each mesh's `part_shares`
+    parts: np.ndarray | None = None  # (meshes, 2 C) to segment, each mesh's `part_layout`
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save({name: array for name, array in asdict(self).items() if array is not None})

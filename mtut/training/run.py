@@ -23,7 +23,7 @@ from mtut.progress import progress
 from mtut.storage import digest, json_bytes, write_files
 from mtut.tasks import Result, TaskType, task_type
 from mtut.training.devices import choose_device, cpu_threads
-from mtut.training.novelty import NoveltyDetector, part_shares, reference_examples, signature
+from mtut.training.novelty import NoveltyDetector, part_layout, reference_examples, signature
 from mtut.training.preprocess import (
     Source,
     cleaned,
@@ -169,7 +169,7 @@ class Run:
         probabilities, unfamiliar = self.task_type.to_file(logits, data).softmax(dim=1), None
         if self.novelty:
             shape = mesh if self.novelty.meshes is None else working.mesh
-            parts = None if self.novelty.parts is None else part_shares(logits, data)
+            parts = None if self.novelty.parts is None else part_layout(working.mesh, logits)
             unfamiliar = self.novelty.is_unfamiliar(shape, self.task_type.mesh_class(probabilities), parts)
         result = {"file": file} | self.task_type.result(probabilities, self.classes, unfamiliar)
         if exporter and file:
@@ -185,9 +185,10 @@ class Run:
         numbers = np.array([classes, range(len(examples))], np.int32)
         self.novelty = NoveltyDetector(signatures, *np.tile(numbers, len(versions)))
         if self.model.task.segment:
-            prepared = prepare(self.model, examples)
-            logits = self.infer_working(prepared, refine=False, voting=False)
-            self.novelty.parts = np.array(list(map(part_shares, logits, prepared)), np.float16)
+            logits = self.infer_working(prepare(self.model, examples), refine=False, voting=False)
+            self.novelty.parts = np.array(
+                list(map(part_layout, working_meshes(self.model, examples), logits)), np.float16
+            )
 
     # Evaluating
 
