@@ -19,6 +19,6 @@ def in_notebook() -> bool:
 
 
 def note(text: str) -> None:
-    """Tell the user something that does not stop the work, on stderr."""
+    """Tell the user something that does not stop the work: on stderr, or as ordinary output in a notebook."""
     if os.environ.get("RANK", "0") == "0":
-        tqdm.write(f"mtut: {text}", sys.stderr)
+        tqdm.write(f"mtut: {text}", sys.stdout if in_notebook() else sys.stderr)

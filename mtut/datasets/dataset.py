@@ -13,6 +13,7 @@ from mtut import MtutError
 from mtut.datasets.identity import clusters, shape_key
 from mtut.mesh import Mesh, load, orient
 from mtut.mesh.io.files import MAX_FACES
+from mtut.mesh.repair import remove_debris
 from mtut.progress import note, progress
 from mtut.storage import digest
 
@@ -48,7 +49,7 @@ class Example:
 
     @cached_property
     def shape_key(self) -> np.ndarray:
-        return shape_key(self.mesh)
+        return shape_key(remove_debris(self.mesh))
 
     @property
     def target(self) -> str:

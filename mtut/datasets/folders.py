@@ -9,7 +9,7 @@ from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.labels import compose, read_lines
 from mtut.datasets.parts import benchmark_label_file, label_file, parts_examples, with_parts
-from mtut.datasets.predictions import choose_files, mark_predictions
+from mtut.datasets.predictions import choose_files, has_predicted_parts, mark_predictions
 from mtut.mesh import SUFFIXES
 from mtut.progress import note
 
@@ -36,7 +36,8 @@ def read_folder(
     in_splits = any(name.lower() in SPLITS for parents in places.values() for name in parents[1 - level :])
     listed = {} if in_splits else _listed_splits(folder, list(places))
     places = {path: parents for path, parents in places.items() if path in listed or not listed}
-    classless = all(name.lower() in (*SPLITS, *MESH_FOLDERS) for parents in places.values() for name in parents)
+    folders = {name.lower() for path in places if not has_predicted_parts(path) for name in places[path]}
+    classless = folders <= {*SPLITS, *MESH_FOLDERS}
     parts = None
     if labels or classless or (level and any(map(benchmark_label_file, places))):
         parts = parts_examples(list(places), folder, part_names, labels)

@@ -18,7 +18,16 @@ TOLERANCE, INVARIANTS, KEY_LENGTH = 0, slice(1, None), 14  # the columns of a sh
 
 def shape_key(mesh: Mesh) -> np.ndarray:
     """(14,) how far rounding may have moved the mesh's invariants, and then the 13 invariants."""
-    tolerance = np.clip(_rounding_step(mesh) / np.sqrt(mesh.areas.sum()), MIN_TOLERANCE, MAX_TOLERANCE)
+    invariants, step, tolerance = _invariants(mesh), _rounding_step(mesh), 0.0
+    if step > MIN_TOLERANCE / 4 * np.sqrt(mesh.areas.sum()):  # then measure what errors of that size do to this mesh
+        errors = np.random.default_rng(0).uniform(-step / 2, step / 2, (8, *mesh.vertices.shape))
+        tolerance = 2.5 * max(np.abs(_invariants(mesh.moved(mesh.vertices + e)) - invariants).max() for e in errors)
+        if mesh.edge_lengths.min() < 3 * step:  # rounding has probably merged some vertices too
+            tolerance += step / np.sqrt(mesh.areas.sum())
+    return np.r_[np.clip(tolerance, MIN_TOLERANCE, MAX_TOLERANCE), invariants]
+
+
+def _invariants(mesh: Mesh) -> np.ndarray:
     mesh = normalise(mesh)
     scale = np.sqrt(mesh.areas @ (mesh.centres**2).sum(axis=1))
     centres, vertices = mesh.centres / scale, mesh.vertices / scale
@@ -30,7 +39,7 @@ def shape_key(mesh: Mesh) -> np.ndarray:
     of_area = mesh.areas @ np.exp(1j * np.linalg.norm(centres, axis=1)[:, None] * frequencies) / frequencies
     of_vertices = np.exp(1j * np.linalg.norm(vertices, axis=1)[:, None] * frequencies[1:]).mean(axis=0) / 20
     waves = np.r_[of_area, of_vertices]
-    return np.r_[tolerance, shorter_axes, waves.real, waves.imag, np.log(len(mesh.faces)) / 50]
+    return np.r_[shorter_axes, waves.real, waves.imag, np.log(len(mesh.faces)) / 50]
 
 
 def clusters(keys: Sequence[np.ndarray], groups: Sequence[str | None]) -> np.ndarray:

@@ -57,7 +57,7 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None, group: s
     found: dict[str | None, list[Example]] = defaultdict(list)
     for at, row in enumerate(listed):
         example = parts[at] if parts else Example(paths[at], row["label"])
-        example = replace(example, subclass=row.get("subclass") or None, group=row.get("group", "").casefold() or None)
+        example = replace(example, subclass=row.get("subclass") or None, group=row.get("group") or None)
         found[row.get("split") or None].append(example)
     found = mark_predictions(found)
     classes = sorted({example.label for examples in found.values() for example in examples})
@@ -75,9 +75,10 @@ def _subject_column(rows: list[dict[str, str]], used: list[str], wanted: str | N
         return named[0]
     values = {heading: [row[heading].casefold() for row in rows] for heading in rows[0] if heading not in used}
     sure = [heading for heading in values if SUBJECTS.fullmatch(simplified(heading))]
-    doubtful = sure or [heading for heading in values if _may_name_subjects(heading, values[heading])]
-    if doubtful and len(sure) != 1:
-        names = " or ".join(map(repr, doubtful))
+    possible = [heading for heading in values if heading in sure or _may_name_subjects(heading, values[heading])]
+    may_be_arms = any(simplified(h) == "group" and len(set(values[h])) < 5 for h in sure)  # as of a treatment
+    if possible and (len(sure) != 1 or (may_be_arms and possible != sure)):
+        names = " or ".join(map(repr, possible))
         raise MtutError(
             f"does the column {names} name subjects, whose meshes must stay on one side of a split? "
             "Say which does with --group COLUMN, or pass --group none"
@@ -106,6 +107,8 @@ def _normalise_row(row: dict[str, str], line: int, folder: Path, paths: list[str
             row[column] = str(path)
         else:
             row[column] = re.sub(r"^(\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
+    if "group" in row:  # a spreadsheet turns subject 007 into 7
+        row["group"] = re.sub(r"^0+(?=\d+$)", "", row["group"].casefold())
     if row.get("split"):
         if row["split"].lower() not in SPLITS:
             raise MtutError(f"line {line}: the split must be train, val or test, not {row['split']!r}")
@@ -117,7 +120,7 @@ def _refuse_clashes(rows: Rows) -> None:
     rules = [
         (lambda row: row["file"], lambda row: row, "list one file differently"),
         (lambda row: row.get("label", "").casefold(), lambda row: row.get("label"), "spell one label differently"),
-        (lambda row: row.get("group", "").casefold(), lambda row: row.get("split"), "put one group in two splits"),
+        (lambda row: row.get("group"), lambda row: row.get("split"), "put one group in two splits"),
         (lambda row: "all", lambda row: bool(row.get("split")), "differ: give every row a split, or none"),
     ]
     for key_of, value_of, fault in rules:

@@ -1,12 +1,14 @@
 """Recognise the files that `mtut predict --out` wrote, so that a run is never scored against its own output."""
 
 import re
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mtut import prefix_errors
+from mtut import MtutError, prefix_errors
 from mtut.datasets.dataset import Example
-from mtut.datasets.labels import read_labels, read_lines
+from mtut.datasets.labels import SOURCES, read_labels, read_lines
 from mtut.datasets.parts import label_file
 from mtut.progress import note
 
@@ -20,30 +22,40 @@ def is_prediction(mesh: Path) -> bool:
     return any(mesh.with_suffix(ending).exists() for ending in (".faces.txt", ".txt", ".png"))
 
 
+def has_predicted_parts(mesh: Path) -> bool:
+    return is_prediction(mesh) and mesh.with_suffix(".faces.txt").exists()
+
+
 def choose_files(meshes: list[Path]) -> list[Path]:
     """The meshes of a folder that belong to its data set.
 
-    An uncorrected prediction is left out if its source is there too, unless it has the only part labels of that
-    source. A predicted class is left out if the file is not in that class's folder.
+    Predicted parts take the place of their source if they are corrected, or if the source has no labels. A predicted
+    class counts only if the source is absent, and the file is in that class's folder.
     """
-    predictions = {mesh: SUFFIX.sub("", mesh.stem) for mesh in meshes if is_prediction(mesh)}
-    if not predictions:
-        return meshes
-    with_parts = {source for mesh, source in predictions.items() if mesh.with_suffix(".faces.txt").exists()}
-    others = [mesh for mesh in meshes if mesh not in predictions]
-    others = [mesh for mesh in others if mesh.stem not in with_parts or mesh.suffix == ".ply" or label_file(mesh)]
-    kept, sources = set(others), {mesh.stem for mesh in others}
-    for mesh, source in predictions.items():
-        if source in with_parts:
-            wanted = source not in sources or _is_corrected(mesh)
-        else:
-            text = mesh.with_suffix(".txt")
-            wanted = source not in sources and text.exists() and any(line in mesh.parts for line in read_lines(text))
-        if wanted:
-            kept.add(mesh)
-    if ignored := [mesh for mesh in predictions if mesh not in kept]:
-        note(f"ignoring {len(ignored)} files that `mtut predict` wrote, such as {ignored[0]}")
-    return [mesh for mesh in meshes if mesh in kept]
+    predictions, by_name = list(filter(is_prediction, meshes)), defaultdict(list)
+    for mesh in set(meshes) - set(predictions):
+        by_name[mesh.stem].append(mesh)
+    left_out = set()
+    for mesh in predictions:
+        sources, text = by_name[SUFFIX.sub("", mesh.stem)], mesh.with_suffix(".txt")
+        sources = [source for source in sources if source.parent == mesh.parent] or sources
+        if not has_predicted_parts(mesh):
+            if sources or not (text.exists() and set(read_lines(text)) & set(mesh.parts)):
+                left_out.add(mesh)
+        elif not any(map(_has_parts, sources)) or (_is_corrected(mesh) and len(sources) == 1):
+            left_out.update(sources)
+        elif not _is_corrected(mesh):
+            left_out.add(mesh)
+    if left_out:
+        note(f"ignoring {len(left_out)} predictions or sources of predictions, such as {min(left_out)}")
+    return [mesh for mesh in meshes if mesh not in left_out]
+
+
+def _has_parts(mesh: Path) -> bool:
+    with suppress(MtutError):  # as for a texture
+        inside = (read_labels(mesh, source) for source, suffix in SOURCES.items() if suffix == mesh.suffix.lower())
+        return bool(label_file(mesh)) or any(len(labels.names) > 1 for labels in inside)
+    return False
 
 
 def mark_predictions(splits: dict[str | None, list[Example]]) -> dict[str | None, list[Example]]:

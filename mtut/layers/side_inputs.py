@@ -46,9 +46,10 @@ class WithSideInputs(Model):
         self.network.calibrate(batch)
 
     def calibrate_side_inputs(self, batch: Batch) -> None:
-        if self.task.keep_size:
+        """Set the statistics that have not come with pretrained weights."""
+        if self.task.keep_size and not self.size_norm.mean.any():
             self.size_norm.fit(batch.log_size)
-        if self.task.handed:
+        if self.task.handed and (self.side_norm.std == 1).all():
             self.side_norm.fit(torch.cat([batch.signed, -batch.signed]))
 
     def forward(self, batch: Batch) -> Tensor:

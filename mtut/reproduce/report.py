@@ -1,4 +1,4 @@
-"""The reproduction report: a verdict on each published figure, and the headline table, from the stored results."""
+"""The reproduction report: a verdict on each published figure, from the stored results."""
 
 import math
 from statistics import mean, stdev
@@ -7,8 +7,7 @@ from typing import Any
 from mtut.reproduce.claims import CLAIMS, DIFFERENCES, Claim
 from mtut.reproduce.experiments import experiment_of
 from mtut.reproduce.results import stored_rows
-from mtut.reproduce.rows import PAPERS_EXPERTS
-from mtut.reproduce.tables import markdown, pooled
+from mtut.reproduce.tables import markdown
 from mtut.training.comparison import CHOICE
 
 TOLERANCE, NO_CHANGE = 1.0, 0.5  # points
@@ -65,24 +64,6 @@ def verdicts_table(preset: str | None = "laptop") -> str:
     return f"{RULE} Changes are in brackets.\n\n{markdown(table)}\n"
 
 
-def headline() -> str:
-    """The README's table."""
-    return markdown(
-        [
-            ["Model", "Data", "Ours (%)", "Published (%)"],
-            _network_line("HMC", "SHREC11, 16/4", "hmc-shrec11"),
-            _network_line(
-                "NGD-Transformer", "COSEG aliens / chairs / vases, by area; ours are simplified", "ngd-coseg"
-            ),
-            _network_line("NGD-Transformer", "Labeled PSB, mean of 19 categories, by area", "ngd-psb", average=True),
-            _network_line("MeshWalker / MeshCNN / PD-MeshNet / AttWalk", "SHREC11, 10/10", "experts-shrec11-10"),
-            _mixture_line("SHREC11, 10/10", "mme-shrec11-10"),
-            _mixture_line("Cubes", "mme-cubes"),
-            _mixture_line("Human Body, by face", "mme-human"),
-        ]
-    )
-
-
 def _our_figure(row: dict[str, Any]) -> str:
     if "stand-in's change" in row:
         return "({:+.1f} on a stand-in)".format(row["stand-in's change"])
@@ -94,27 +75,6 @@ def _our_figure(row: dict[str, Any]) -> str:
     if "change" in row:
         text += f" ({row['change']:+.1f})"
     return text
-
-
-def _network_line(model: str, data: str, name: str, average: bool = False) -> list[str]:
-    """Our figures and the published ones, for the experiment's rows that have both."""
-    theirs = {row.label: row.published for row in experiment_of(name).rows if row.published}
-    columns = [[100 * stored_rows(name, "laptop")[label]["accuracy"] for label in theirs], list(theirs.values())]
-    if average:
-        columns = [[mean(column)] for column in columns]
-    return [model, data, *(" / ".join(f"{figure:.1f}" for figure in column) for column in columns)]
-
-
-def _mixture_line(data: str, name: str) -> list[str]:
-    experiment = experiment_of(name)
-    row = next(row for row in experiment.rows if row.label == PAPERS_EXPERTS)
-    methods = pooled(stored_rows(name, "laptop")[row.label], experiment.metric)
-    scores = {method: score for method, (score, _, _) in methods.items()}
-    best = max(scores[f"{number}: {expert.model}"] for number, expert in enumerate(row.experts, 1))
-    ours = f"{scores['mixture']:.1f}"
-    if CHOICE in scores:
-        ours = f"{scores[CHOICE]:.1f}; {ours} with a second opinion"
-    return ["MME", f"{data}; its best expert has {best:.1f}", ours, f"{row.published:.1f}"]
 
 
 def _measured(claim: Claim, names: tuple[str, ...], preset: str | None) -> dict[str, float] | None:

@@ -26,9 +26,8 @@ class RunFolder:
         self.path, self.overwrite = Path(out).expanduser(), overwrite
         if not (overwrite or reuse):
             refuse_to_overwrite(self.path)  # before any work is done
-        if (self.path / "fold-1" / RECORD).exists():
-            raise MtutError(f"{self.path}: holds folds; choose another folder for a single run")
         self.finished_before, self.unfinished_before = self._finished(), self._unfinished()
+        self._check_no_other_run()
 
     def holds_finished(self, record: Record) -> bool:
         """Whether the folder holds the run of this record, finished and undamaged."""
@@ -60,10 +59,10 @@ class RunFolder:
             tensors |= {f"{number}/{name}": tensor.cpu() for name, tensor in state.items()}
         metadata = {"record": json.dumps(run.record.to_dict())}
         write_bytes(self.path / CHECKPOINT, safetensors.torch.save(tensors, metadata))
-        self._check_not_finished_meanwhile()
+        self._check_no_other_run()
 
     def save_finished(self, run: Run) -> None:
-        self._check_not_finished_meanwhile()
+        self._check_no_other_run()
         run.save(self.path)
         (self.path / CHECKPOINT).unlink(missing_ok=True)
 
@@ -98,7 +97,9 @@ class RunFolder:
             return Record.from_json(file.metadata()["record"])
         return None
 
-    def _check_not_finished_meanwhile(self) -> None:
+    def _check_no_other_run(self) -> None:
+        if (self.path / "fold-1" / RECORD).exists():
+            raise MtutError(f"{self.path}: holds folds; choose another folder for a single run")
         if self._finished() != self.finished_before:
             raise MtutError(
                 f"{self.path}: another process has finished a run here. This one's checkpoint is kept: "

@@ -12,7 +12,7 @@ from mtut.datasets.dataset import check_seed
 from mtut.model import Model
 from mtut.progress import progress
 from mtut.storage import write_json
-from mtut.training.checkpoint import refuse_to_overwrite
+from mtut.training.checkpoint import RunFolder, refuse_to_overwrite
 from mtut.training.devices import is_distributed
 from mtut.training.diagnose import check_training_set
 from mtut.training.dispatch import train
@@ -43,10 +43,8 @@ def cross_validate(
     for split in splits:
         check_training_set(split)
     folder = None if out is None else Path(out).expanduser()
-    if folder and (folder / RECORD).exists():
-        raise MtutError(f"{folder}: holds a single run; choose another folder for the folds")
-    if folder and not overwrite:
-        refuse_to_overwrite(folder)
+    if folder:
+        _check_folder(folder, splits, overwrite)
 
     # Finished folds are replaced only once all the new ones are complete.
     replacing = folder is not None and any((folder / name).exists() for name in (METRICS, STAGING))
@@ -55,9 +53,10 @@ def cross_validate(
     scores = []
     for number, split in enumerate(progress(splits, "folds"), 1):
         run = train(model, split, work / f"fold-{number}" if work else None, **options)
-        if not run.metrics:
-            raise MtutError(f"{data.name}: fold {number} holds only predictions, or meshes that the start trained on")
-        scores.append(run.metrics)
+        if run.metrics:  # a fold may hold only predictions, or meshes that the run to start from has seen
+            scores.append(run.metrics)
+    if len(scores) < 2:
+        raise MtutError(f"{data.name}: fewer than two folds have a mesh that is new to their run")
 
     accuracies, meshes = [score["accuracy"] for score in scores], [score["meshes"] for score in scores]
     result = {
@@ -71,9 +70,21 @@ def cross_validate(
         "folds": scores,
     }
     if folder and work:
+        _check_folder(folder, splits, overwrite)  # another process may have used it meanwhile
         _put_in_place(work, folder, folds)
         write_json(folder / METRICS, result)
     return result
+
+
+def _check_folder(folder: Path, splits: list[Dataset], overwrite: bool) -> None:
+    if (folder / RECORD).exists():
+        raise MtutError(f"{folder}: holds a single run; choose another folder for the folds")
+    if not overwrite:
+        refuse_to_overwrite(folder)
+    for number, split in enumerate(splits, 1):
+        begun = RunFolder(folder / f"fold-{number}", overwrite, reuse=True).format_1_run()
+        if begun and set(begun.split.test) != {example.digest for example in split.test}:
+            raise MtutError(f"{folder}: holds folds that were drawn differently; pass --overwrite to start again")
 
 
 def _put_in_place(work: Path, folder: Path, folds: int) -> None:

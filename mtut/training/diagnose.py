@@ -35,15 +35,26 @@ def check_training_set(data: Dataset) -> None:
     task_type(data).check_training_set(data)
 
 
-def task_of(data: Dataset, limits: tuple[int, int], keep_size: bool = False, handed: bool | None = None) -> Task:
-    """The task that a data set poses. Its working size is the median face count, held within `limits`."""
+def task_of(
+    data: Dataset,
+    limits: tuple[int, int],
+    keep_size: bool = False,
+    handed: bool | None = None,
+    start: Task | None = None,
+) -> Task:
+    """The task that a data set poses. Its working size is the median face count, held within `limits`.
+
+    To fine-tune, it also keeps whatever the task of the `start` kept, which a few new meshes may be too few to show.
+    """
+    start = start or Task(0)
+    keep_size, handed = keep_size or start.keep_size, True if handed is None and start.handed else handed
     whole = [example.mesh for example in progress(data.train, "reading meshes")]
     meshes = [remove_debris(mesh) for mesh in whole]
     if not data.named:
         _note_contradictions(data)
     soup = bool(np.mean([is_soup(mesh) for mesh in meshes]) > SOUP_SHARE)
     keep_debris = not (data.named or soup) and _debris_matters(data, meshes)
-    if keep_debris:
+    if keep_debris := keep_debris or (start.keep_debris and not start.all_outwards):
         note("tiny separate pieces tell the labels apart, so they are kept, where they would be dropped as debris")
     if handed is None and not data.named and (pair := _mirrored_labels(data, meshes)):
         problem = "are mirror images, which the model's published features cannot see in every pose"

@@ -11,7 +11,7 @@ from mtut.datasets import Dataset
 from mtut.layers.side_inputs import bare_network
 from mtut.model import Model, class_dependent_tensors
 from mtut.tasks import task_type
-from mtut.training.recipes import model_name, recipe_for
+from mtut.training.recipes import build_network, model_name, recipe_for
 from mtut.training.record import Start
 from mtut.training.run import Run
 
@@ -40,8 +40,11 @@ def fine_tuning_changes(
 @torch.no_grad()
 def load_pretrained(run: Run, start: Run) -> None:
     """Copy the start's weights and feature statistics. Of the last layer, copy the rows of classes that both have."""
-    task, network, pretrained = run.model.task, bare_network(run.model), bare_network(start.model).state_dict()
-    wider = type(network)(replace(task, classes=task.classes + 1), **run.record.recipe.settings)
+    task, network, source = run.model.task, run.model, start.model
+    wider = build_network(type(bare_network(network)), replace(task, classes=task.classes + 1), run.record.recipe)
+    if type(network) is not type(source):  # only one of them has side inputs
+        network, source, wider = bare_network(network), bare_network(source), bare_network(wider)
+    pretrained = source.state_dict()
     head = class_dependent_tensors(network, wider)
     for name, tensor in network.state_dict().items():
         fixed_axes = slice(1, None) if name in head else slice(None)

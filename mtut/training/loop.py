@@ -21,7 +21,7 @@ from mtut.batches import collate
 from mtut.datasets import Dataset, load_dataset
 from mtut.datasets.dataset import check_seed
 from mtut.layers.side_inputs import WithSideInputs
-from mtut.model import Model
+from mtut.model import Model, Task
 from mtut.training import devices
 from mtut.training.checkpoint import RunFolder, with_split_of
 from mtut.training.diagnose import check_training_set, task_of
@@ -51,6 +51,7 @@ class Options:
     reuse: bool
     device: str | None
     curves: bool
+    task: Task | None = None  # a task to take as it is, as all the experts of a mixture must share one
 
 
 def train_network(
@@ -68,15 +69,16 @@ def train_network(
     folder = None if out is None else RunFolder(out, options.overwrite, options.reuse)
 
     # 2. Load the data, which decides the task, and so the recipe.
-    data, keep_size = training_data(data, options, folder), options.keep_size
+    data = training_data(data, options, folder)
     if start:
         changes = fine_tuning_changes(start, model, data, options.preset, changes)
-        keep_size = keep_size or start.model.task.keep_size
     recipe = recipe_for(model, options.preset, data.segment, **changes)
     if folder and (released := folder.format_1_run()):
-        task = replace(released.task, aligned=data.aligned, keep_size=keep_size)
+        task = replace(released.task, aligned=data.aligned, keep_size=options.keep_size)
     else:
-        task = task_of(data, recipe.faces, keep_size, options.handed)
+        task = options.task or task_of(
+            data, recipe.faces, options.keep_size, options.handed, start.model.task if start else None
+        )
 
     # 3. Build the network.
     torch.manual_seed(options.seed)

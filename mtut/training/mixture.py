@@ -26,19 +26,9 @@ from mtut.mme.imitation import averaged, imitate
 from mtut.model import Model, Task
 from mtut.registry import MIXTURE
 from mtut.tasks import task_type
+from mtut.training import loop
 from mtut.training.checkpoint import RunFolder
 from mtut.training.devices import choose_device, cpu_threads, is_distributed
-from mtut.training.loop import (
-    CALIBRATION_MESHES,
-    Options,
-    copies_for,
-    draw_versions,
-    end_epoch,
-    finish,
-    make_optimiser,
-    train_network,
-    training_data,
-)
 from mtut.training.monitor import Monitor
 from mtut.training.preprocess import prepare, prepare_labelled
 from mtut.training.presets import DEFAULT_EXPERTS
@@ -54,7 +44,7 @@ GATE_COPY = 1000  # and the number of that remeshed copy, which no expert trains
 
 
 def train_mme(
-    experts: Sequence[Expert] | None, data: Dataset | str | Path, out: Folder, options: Options, changes: dict
+    experts: Sequence[Expert] | None, data: Dataset | str | Path, out: Folder, options: loop.Options, changes: dict
 ) -> Run:
     """Train a mixture, with these `changes` to its preset's recipe. `train_mixture` describes the `experts`."""
     # 1. Check the options, so that a mistake in them does not wait for a download, or for the experts.
@@ -64,7 +54,7 @@ def train_mme(
     segment = changes.get("reward") == "edge"  # the data is not loaded yet, but only segmentation has this reward
     mixture_recipe(preset, segment, **changes).build_gate(Task(classes=2), outputs=2)
     folder = None if out is None else RunFolder(out, options.overwrite, options.reuse)
-    data = training_data(data, options, folder)
+    data = loop.training_data(data, options, folder)
     recipe = mixture_recipe(preset, data.segment, **changes)
 
     # 2. Share the training meshes between the experts and the gate, and train the experts that are new.
@@ -94,14 +84,14 @@ def train_mme(
     run = Run(mixture, record)
 
     # 4. Prepare every mesh for the gate and for each expert.
-    copies = min(copies_for(data, expert.record.recipe.copies) for expert in runs)
+    copies = min(loop.copies_for(data, expert.record.recipe.copies) for expert in runs)
     versions = [_prepare_for_all(mixture, expert_meshes, data.classes, copy) for copy in range(1 + copies)]
     for_gate = _prepare_for_all(mixture, gate_meshes, data.classes, GATE_COPY if signal == "augmented" else 0)
     held_out = prepare_labelled(mixture, record.only_unseen(data.validation), data.classes)
 
     # 5. Pre-train the gate, train all together, score and save.
     groups = [{"params": part.parameters()} for part in (mixture.members, mixture.gate)]  # each has its own rate
-    optimiser = make_optimiser(groups, recipe)
+    optimiser = loop.make_optimiser(groups, recipe)
     if folder:
         folder.resume(run, optimiser)
     with cpu_threads(recipe.threads):
@@ -109,7 +99,7 @@ def train_mme(
             examples = [expert_meshes[i] for i in rng.permutation(len(expert_meshes))[: recipe.imitation_meshes]]
             mixture.gate.load_state_dict(pretrain_gate(runs, examples, recipe, seed, device).state_dict())
         fit_mixture(run, optimiser, versions, for_gate, held_out, folder, options.curves)
-    return finish(run, data, folder, with_copies=len(versions) > 1)
+    return loop.finish(run, data, folder, with_copies=len(versions) > 1)
 
 
 def pretrain_gate(
@@ -119,7 +109,7 @@ def pretrain_gate(
     task = experts[0].model.task
     initial = recipe.build_gate(task, task.classes).to(device)
     prepared = prepare(Mixture(task, initial, [], []), examples)  # on the experts' working meshes
-    initial.calibrate(collate(initial, prepared[:CALIBRATION_MESHES], np.random.default_rng(seed)))
+    initial.calibrate(collate(initial, prepared[: loop.CALIBRATION_MESHES], np.random.default_rng(seed)))
     gates = []
     if recipe.imitation:
         for expert in experts:
@@ -150,7 +140,7 @@ def fit_mixture(
         order = np.random.default_rng([seed, epoch + 1]).permutation(len(versions[0]))
         rng = np.random.default_rng([seed, 0, step + 1])
         gate_meshes = [for_gate[i] for i in rng.permutation(len(for_gate))[: recipe.batch_size]]
-        meshes = draw_versions(versions, np.array_split(order, batches)[batch], rng)
+        meshes = loop.draw_versions(versions, np.array_split(order, batches)[batch], rng)
         rate = recipe.rate_at(step, batches, epochs)
         return StepData(meshes, gate_meshes, (rate, rate * recipe.gate_rate / recipe.rate), int(rng.integers(2**63)))
 
@@ -173,7 +163,7 @@ def fit_mixture(
             steps = environment.log[-batches:]
             mean_loss, accuracy = np.mean([(step["loss"], step["training_reward"]) for step in steps], axis=0).tolist()
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started, "steps": steps}
-            end_epoch(run, scores, held_out, optimiser, folder)
+            loop.end_epoch(run, scores, held_out, optimiser, folder)
             monitor.epoch_done()
     mixture.eval()
 
@@ -208,7 +198,7 @@ def _share_meshes(
     return signal, data.train, [data.train[i] for i in rng.permutation(len(data.train))[:MAX_AUGMENTED]]
 
 
-def _saved_experts(experts: Sequence[Expert], data: Dataset, options: Options) -> dict[int, Run]:
+def _saved_experts(experts: Sequence[Expert], data: Dataset, options: loop.Options) -> dict[int, Run]:
     """Check every expert before any is trained. Returns those that are runs already, by their position."""
     if isinstance(experts, str | Path) or not experts:
         raise MtutError("experts must be a list of model names or runs, such as ['meshcnn', 'runs/walker']")
@@ -224,7 +214,7 @@ def _saved_experts(experts: Sequence[Expert], data: Dataset, options: Options) -
 
 
 def _train_new_experts(
-    experts: Sequence[Expert], saved: dict[int, Run], data: Dataset, folder: Path | None, options: Options
+    experts: Sequence[Expert], saved: dict[int, Run], data: Dataset, folder: Path | None, options: loop.Options
 ) -> list[Run]:
     """All the experts as runs. A model that is listed again gets the next seed."""
     runs, changes, options = dict(saved), {}, replace(options, validation=0.0, reuse=True)
@@ -233,13 +223,15 @@ def _train_new_experts(
             continue
         if runs:  # all the experts must see the same working meshes
             task = next(iter(runs.values())).model.task
-            options = replace(options, aligned=task.aligned, keep_size=task.keep_size, handed=task.handed)
-            changes = {"faces": task.faces}
+            options, changes = (
+                replace(options, aligned=task.aligned, keep_size=task.keep_size, task=task),
+                {"faces": task.faces},
+            )
         network = model_class(cast(str | type[Model], expert))
         out = folder / "experts" / f"{position + 1}-{model_name(network)}" if folder else None
         repeats = sum(type(bare_network(runs[other].model)) is network for other in runs.keys() - saved.keys())
         seed = (options.seed + repeats) % 2**32
-        runs[position] = train_network(network, data, out, replace(options, seed=seed), changes)
+        runs[position] = loop.train_network(network, data, out, replace(options, seed=seed), changes)
     _check_same_task(runs)
     return [runs[position] for position in range(len(experts))]
 
@@ -253,7 +245,7 @@ def _load_expert(source: str | Path, device: str | None) -> Run:
         raise MtutError(f"{error}, nor a model ({', '.join(MODELS)})") from None
 
 
-def _check_saved_expert(run: Run, name: str, data: Dataset, options: Options) -> None:
+def _check_saved_expert(run: Run, name: str, data: Dataset, options: loop.Options) -> None:
     if run.record.model == MIXTURE:
         raise MtutError(f"{name}: a mixture cannot be an expert")
     if run.classes != data.classes or run.task_type is not task_type(data):
@@ -279,5 +271,5 @@ def _check_same_task(runs: dict[int, Run]) -> None:
     for a, b in pairwise(sorted(runs)):
         first, second = asdict(runs[a].model.task), asdict(runs[b].model.task)
         for key in first:
-            if first[key] != second[key] and key != "all_outwards":
+            if first[key] != second[key] and key not in ("all_outwards", "keep_debris"):
                 raise MtutError(f"experts {a + 1} and {b + 1} cannot be mixed: {key} is {first[key]} and {second[key]}")

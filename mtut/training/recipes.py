@@ -18,16 +18,7 @@ from mtut.mme.voxels import ConvolutionGate, DenseGate
 from mtut.model import Model, Task
 from mtut.registry import MIXTURE, NETWORKS
 from mtut.tasks import CLASSIFICATION, SEGMENTATION
-from mtut.training.presets import (
-    CLASSIFYING,
-    MIXTURE_OPTIONS,
-    OWN_MODEL,
-    SEGMENTING,
-    SEGMENTING_MIXTURE,
-    TO_SEGMENT,
-    WALK_GATE,
-    Options,
-)
+from mtut.training import presets
 
 MODELS: dict[str, type[Model]] = {name: pkgutil.resolve_name(network.path) for name, network in NETWORKS.items()}
 GATES: dict[str, type[Model]] = {"walks": WalkGate, "dense": DenseGate, "convolution": ConvolutionGate}
@@ -143,9 +134,9 @@ def recipe_for(model: str | type[Model], preset: str | None = None, segment: boo
         raise MtutError(f"{model_name(network)} only {other.does}; to {wanted.verb}, choose from {able}")
     # A subclass of one of our networks takes that network's preset.
     name = next((model_name(parent) for parent in network.__mro__ if parent in MODELS.values()), "")
-    options = CLASSIFYING.get((name, preset), {}) if name else OWN_MODEL[preset]
+    options = presets.CLASSIFYING.get((name, preset), {}) if name else presets.OWN_MODEL[preset]
     if segment:
-        options = options | TO_SEGMENT | SEGMENTING.get((name, preset), {})
+        options = options | presets.TO_SEGMENT | presets.SEGMENTING.get((name, preset), {})
     return _apply_changes(Recipe, network, options, changes)
 
 
@@ -153,13 +144,13 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     """A preset's recipe for MME, with `changes` to its fields or the gate's settings."""
     preset, gate = config.preset(preset), changes.get("gate", "walks")
     check_choice("gate", gate, GATES)
-    options = MIXTURE_OPTIONS[preset]
+    options = presets.MIXTURE_OPTIONS[preset]
     if gate in MODELS:
         options = recipe_for(gate, preset).settings | options
     elif gate == "walks":
-        options = WALK_GATE[preset] | options
+        options = presets.WALK_GATE[preset] | options
     if segment:
-        options = options | SEGMENTING_MIXTURE[preset]
+        options = options | presets.SEGMENTING_MIXTURE[preset]
     for name in {"faces", "copies", "votes", "smoothing"} & changes.keys():
         raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
 
@@ -175,7 +166,7 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     return recipe
 
 
-def _apply_changes(recipe_class: type[R], model: type[Model], options: Options, changes: Options) -> R:
+def _apply_changes(recipe_class: type[R], model: type[Model], options: presets.Options, changes: presets.Options) -> R:
     """Sort a preset's `options` and the user's `changes` into the recipe's fields and the model's settings."""
     arguments = list(inspect.signature(model).parameters.values())[1:]  # all but the task
     settings = {a.name: options.get(a.name, a.default) for a in arguments if a.default is not a.empty}

@@ -20,7 +20,7 @@ from mtut.training.recipes import MixtureRecipe, Recipe
 
 FORMAT = 2
 # The fields that may differ between two records of the same run.
-INCIDENTAL = ("format", "mtut", "history", "seen", "weights", "shapes")
+INCIDENTAL = ("format", "mtut", "history", "group", "seen", "weights", "shapes")
 
 
 @dataclass
@@ -110,7 +110,7 @@ class Record(Mapping[str, Any]):
         if fields["format"] not in (1, FORMAT):
             raise MtutError(f"saved in format {fields['format']}, but this mtut reads up to {FORMAT}: upgrade it")
         if fields.pop("format") == 1:
-            fields["task"]["all_outwards"] = True
+            fields["task"] |= {"all_outwards": True, "keep_debris": fields["task"]["segment"]}  # which may be parts
             fields["classes"] = [compose(name) for name in fields["classes"]]
         recipe_class = MixtureRecipe if fields["model"] == MIXTURE else Recipe
         fields["recipe"] = recipe_class(**fields["recipe"])

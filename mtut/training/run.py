@@ -211,16 +211,16 @@ class Run:
         # A run of format 1 knows only its meshes' digests, so it needs them at hand to find their copies and groups.
         unseen = record.unseen(examples, context=() if record.seen else data.examples)
         if not unseen.any():
-            raise MtutError(
-                f"{data.name}: every {split} mesh is a training mesh, a copy of one, or of the same subject"
-            )
+            raise MtutError(f"{data.name}: every {split} mesh is a training mesh, its copy or subject, or a prediction")
         return data, examples, unseen
 
     def load_dataset(self, source: str | Path, labels: str | None = None, group: str | None = None) -> Dataset:
         """Load a data set as this run's was: with its seed and, unless they are given, its `labels` and `group`."""
         if source not in NAMES:
             labels = labels or self.record.labels
-            group = group or (None if Path(source).expanduser().is_dir() else self.record.group)
+            # If the run knows any subjects, "none" must not hide them.
+            hides_subjects = self.record.group == "none" and self.record.seen and self.record.seen.groups
+            group = group or (None if hides_subjects or Path(source).expanduser().is_dir() else self.record.group)
         return load_dataset(source, self.record.seed, labels, group)
 
     def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:

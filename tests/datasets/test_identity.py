@@ -9,7 +9,7 @@ import trimesh
 from mtut import MtutError
 from mtut.datasets import Example, load_dataset
 from mtut.datasets.dataset import clusters_of
-from mtut.mesh import random_rotation, write_obj
+from mtut.mesh import Mesh, random_rotation, shapes, write_obj
 from mtut.training import cross_validate, load_run, train, train_mixture
 
 
@@ -55,7 +55,7 @@ def with_copies(folder, tmp_path):
 def test_copies_are_left_out_of_every_score_even_after_saving_and_fine_tuning(with_copies, tmp_path, lumpy, toy):
     assert train("hmc", with_copies, tmp_path / "run", epochs=1).metrics is None
     shutil.rmtree(with_copies / "train")
-    with pytest.raises(MtutError, match="every test mesh is a training mesh, a copy"):
+    with pytest.raises(MtutError, match="every test mesh is a training mesh, its copy"):
         load_run(tmp_path / "run").evaluate(with_copies)
     for number, label in enumerate(["ball", "ball", "ring", "ring"]):
         save(tmp_path / "more/train" / label / f"{number}.obj", lumpy(50 + number))
@@ -89,3 +89,18 @@ def test_a_fold_scores_the_same_meshes_from_a_path_and_from_a_data_set(folder, t
     run = load_run(tmp_path / "cv/fold-1")
     assert run.evaluate(folder) == run.evaluate(load_dataset(folder, seed=5)) == run.metrics
     assert run.metrics["meshes"] == 5
+
+
+def test_a_speck_does_not_hide_a_copy(toy, tmp_path):
+    mesh, tet = toy.test[0].mesh, shapes.tetrahedron()
+    dirty = Mesh([*mesh.vertices, *tet.vertices / 100 + 1], [*mesh.faces, *tet.faces + len(mesh.vertices)])
+    assert len(set(clusters_of([toy.test[0], Example(save(tmp_path / "a.obj", dirty), "")]))) == 1
+
+
+def test_similar_shapes_with_few_decimals_are_not_copies(tmp_path):
+    ball, rng, examples = shapes.icosphere(2), np.random.default_rng(0), []
+    for number in range(60):
+        lumps = 1 + 0.05 * np.sin(ball.vertices @ rng.normal(0, 2, (3, 3)) + rng.normal(size=3))
+        mesh = ball.moved(ball.vertices * lumps * [0.3, 0.2, 0.1])
+        examples.append(Example(save(tmp_path / f"{number}.obj", mesh, decimals=3), ""))
+    assert len(set(clusters_of(examples))) >= 58

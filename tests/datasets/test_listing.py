@@ -126,3 +126,19 @@ def test_a_measurement_is_not_a_class(folder, spelling):
 def test_a_few_numeric_grades_are_classes(folder, capsys):
     assert listed(folder, table([(file, f"{n % 2}.5") for n, (file, _) in enumerate(ROWS)])).classes == ["0.5", "1.5"]
     assert "it takes them as 2 classes" in capsys.readouterr().err
+
+
+def test_a_spreadsheets_loss_of_leading_zeros_keeps_the_subject(folder):
+    rows = [(*row, subject) for row, subject in zip(ROWS[:4], ["007", "7", "70", "0"], strict=True)]
+    assert sorted(e.group for e in listed(folder, table(rows, ("file", "label", "subject"))).examples) == [
+        "0",
+        "7",
+        "7",
+        "70",
+    ]
+
+
+def test_a_column_of_treatment_groups_is_not_taken_for_the_subjects_unasked(folder):
+    rows = [(*row, "AB"[n % 2], f"d{n // 2}") for n, row in enumerate(ROWS)]
+    with pytest.raises(MtutError, match="'group' or 'donor_ref'"):
+        listed(folder, table(rows, ("file", "label", "group", "donor_ref")))

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import trimesh
 
 from mtut.datasets import load_dataset
 from mtut.training import train
@@ -57,3 +58,14 @@ def test_an_input_is_not_skipped_for_its_name(classifier, folder):
         assert [r["file"] for r in classifier.predict([folder], folder, overwrite=True)] == [
             str(folder / "crown_predicted.obj")
         ]
+
+
+@pytest.mark.parametrize("out", [".", "labelled"])
+def test_a_corrected_prediction_takes_the_place_of_its_source(segmenter, parts, out):
+    folder = parts / "train"
+    first, second, *rest = sorted(folder.glob("*.obj"))
+    trimesh.load_mesh(next(parts.glob("test/*.obj"))).export(folder / "new.ply")
+    segmenter.predict([first, second, folder / "new.ply"], out=folder / out)
+    correct(corrected := folder / out / f"{first.stem}_predicted.ply")
+    expected = {corrected: False, folder / out / "new_predicted.ply": True} | dict.fromkeys([second, *rest], False)
+    assert {example.path: example.predicted for example in load_dataset(folder).examples} == expected

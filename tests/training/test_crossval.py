@@ -51,3 +51,10 @@ def test_old_folds_stay_until_the_new_ones_are_complete_and_then_none_is_left(fo
     assert [path.name for path in (out / "fold-3").iterdir()] == ["notes.txt"]
     with pytest.raises(MtutError, match="holds folds"):
         train("hmc", folder, out, overwrite=True)
+
+
+def test_a_single_run_that_finishes_meanwhile_keeps_its_metrics(folder, classifier, tmp_path, monkeypatch):
+    monkeypatch.setattr(crossval, "train", lambda *a, **k: classifier.save(tmp_path / "cv") or train(*a, **k))
+    with pytest.raises(MtutError, match="holds a single run"):
+        cross_validate("hmc", folder, tmp_path / "cv", folds=2, epochs=1)
+    assert load_run(tmp_path / "cv").metrics == classifier.metrics

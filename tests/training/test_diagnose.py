@@ -150,3 +150,13 @@ def test_labels_called_left_and_right_need_no_evidence_and_the_user_has_the_last
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize("pair", ["pores", "mirror", "size"])
+def test_fine_tuning_on_a_few_meshes_keeps_what_the_start_had_learned(pairs, pair):
+    data = pairs[pair]
+    start = train("hmc", data, epochs=30, keep_size=pair == "size")
+    few = replace(data, train=data.train[::5])
+    tuned = train("hmc", few, start=start, epochs=1, rate=1e-9)
+    torch.testing.assert_close(tuned.logits(data.test), start.logits(data.test), atol=1e-3, rtol=0)
+    assert train("mme", few, experts=[start, "meshwalker"], epochs=1).model.experts[1].task == start.model.task

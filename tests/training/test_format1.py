@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import torch
 
+from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.mesh import Mesh, load, shapes, write_obj
-from mtut.training import experts_of, load_run, train
+from mtut.training import cross_validate, experts_of, load_run, train
 
 FIXTURES = Path(__file__).with_name("format1")
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
@@ -85,3 +86,9 @@ def test_a_released_run_recognises_a_copy_of_a_training_mesh_in_its_data(tmp_pat
     mesh = load(data / "ball/train/0.obj")
     write_obj(data / "ball/test/copy.obj", mesh.moved(mesh.vertices * 25.4))
     assert load_run(FIXTURES / "classifier").evaluate(data).items() >= {"meshes": 2, "left_out": 1}.items()
+
+
+def test_released_folds_are_not_mixed_with_folds_that_are_drawn_differently(tmp_path):
+    shutil.copytree(FIXTURES / "classifier", tmp_path / "fold-1")
+    with pytest.raises(MtutError, match="drawn differently"):
+        cross_validate("hmc", FIXTURES / "classes", tmp_path, folds=2)
