@@ -55,7 +55,9 @@ def part_layout(mesh: Mesh, logits: Tensor) -> np.ndarray:
     """(2 C,) the square root of each predicted part's area, and a quarter of its border's length, at unit area."""
     labels, count, area = logits.argmax(dim=1).numpy(), logits.shape[1], mesh.areas.sum()
     f, g = labels[mesh.hinges // 3]
-    borders = np.bincount(np.r_[f, g], np.tile(mesh.edge_lengths[mesh.hinge_edges] * (f != g), 2), count)
+    sides = mesh.edge_lengths[mesh.face_edges].ravel()
+    sides[mesh.hinges[:, f == g]] = 0  # which leaves the borders between parts, and the mesh's own boundary
+    borders = np.bincount(np.repeat(labels, 3), sides, count)
     return np.r_[np.sqrt(np.bincount(labels, mesh.areas, count)), borders / 4] / np.sqrt(area)
 
 
