@@ -47,7 +47,7 @@ def cross_validate(
         _check_folder(folder, splits, overwrite)
 
     # Finished folds are replaced only once all the new ones are complete.
-    replacing = folder is not None and any((folder / name).exists() for name in (METRICS, STAGING))
+    replacing = folder and overwrite and any((folder / name).exists() for name in (METRICS, STAGING))
     work = folder / STAGING if folder and replacing else folder
     options = {"curves": False, "reuse": True, "seed": seed, "overwrite": overwrite} | options
     scores = []
@@ -71,7 +71,8 @@ def cross_validate(
     }
     if folder and work:
         _check_folder(folder, splits, overwrite)  # another process may have used it meanwhile
-        _put_in_place(work, folder, folds)
+        if overwrite:
+            _put_in_place(work, folder, folds)
         write_json(folder / METRICS, result)
     return result
 
@@ -90,7 +91,9 @@ def _check_folder(folder: Path, splits: list[Dataset], overwrite: bool) -> None:
 def _put_in_place(work: Path, folder: Path, folds: int) -> None:
     """Delete the runs of earlier folds, but no file of the user's, and move the new folds from `work` to `folder`."""
     for old in folder.glob("fold-*"):
-        if old.name.removeprefix("fold-").isdecimal() and (work != folder or int(old.name[5:]) > folds):
+        old_number = old.name.removeprefix("fold-")
+        is_fold = old_number.isdecimal() and any((old / name).exists() for name in (RECORD, CHECKPOINT))
+        if is_fold and (work != folder or int(old_number) > folds):
             for run in [*old.glob("experts/*"), old / "experts", old]:
                 for name in (RECORD, WEIGHTS, SHAPES, METRICS, CHECKPOINT, "fold.json"):
                     (run / name).unlink(missing_ok=True)

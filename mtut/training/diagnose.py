@@ -47,14 +47,17 @@ def task_of(
     To fine-tune, it also keeps whatever the task of the `start` kept, which a few new meshes may be too few to show.
     """
     start = start or Task(0)
-    keep_size, handed = keep_size or start.keep_size, True if handed is None and start.handed else handed
+    keep_size = keep_size or start.keep_size
+    if handed is None and start.handed:
+        handed = True
     whole = [example.mesh for example in progress(data.train, "reading meshes")]
     meshes = [remove_debris(mesh) for mesh in whole]
     if not data.named:
         _note_contradictions(data)
     soup = bool(np.mean([is_soup(mesh) for mesh in meshes]) > SOUP_SHARE)
-    keep_debris = not (data.named or soup) and _debris_matters(data, meshes)
-    if keep_debris := keep_debris or (start.keep_debris and not start.all_outwards):
+    keep_debris = start.keep_debris and not start.all_outwards  # a run of format 1 never had the choice
+    if not (keep_debris or data.named or soup) and _debris_matters(data, meshes):
+        keep_debris = True
         note("tiny separate pieces tell the labels apart, so they are kept, where they would be dropped as debris")
     if handed is None and not data.named and (pair := _mirrored_labels(data, meshes)):
         problem = "are mirror images, which the model's published features cannot see in every pose"
@@ -121,7 +124,8 @@ def _mirrored_labels(data: Dataset, meshes: list[Mesh]) -> tuple[str, str] | Non
     if len(names) < 2:
         return None
     means = np.array([np.mean(blind[name], axis=0) for name in names])
-    distances = cdist(*[means / (means.std(axis=0) + 1e-12)] * 2) + np.diag(np.full(len(names), np.inf))
+    means /= means.std(axis=0) + 1e-12
+    distances = cdist(means, means) + np.diag(np.full(len(names), np.inf))  # test each label against the most alike
     for name, nearest in zip(names, distances.argmin(axis=1), strict=True):
         other = names[nearest]
         y = np.repeat([0, 1], [len(blind[name]), len(blind[other])])

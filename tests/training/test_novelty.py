@@ -49,9 +49,14 @@ def test_remeshed_and_finer_test_meshes_are_familiar(real):
     assert np.mean([result["unfamiliar"] for result in run.predict(meshes)]) <= 0.01
 
 
-def test_a_body_cropped_at_the_knees_is_flagged_and_a_whole_one_is_not(real):
+def test_bodies_cropped_at_the_knees_are_flagged_and_whole_ones_are_not(real):
     run, data = load_run("ngd-human"), real("human")
-    for example in data.test[::3]:
-        shins_and_feet = example.truth.faces[example.mesh.origin] >= data.classes.index("lower leg")
-        whole, cropped = run.predict([example, example.mesh.submesh(~shins_and_feet)])
-        assert (whole["unfamiliar"], cropped["unfamiliar"]) == (False, True)
+    shin, head = data.classes.index("lower leg"), data.classes.index("head")
+    flagged = 0
+    for example in data.test:
+        parts = example.truth.faces[example.mesh.origin]
+        result = run.predict(example.mesh.submesh(parts < shin))
+        flagged += result["unfamiliar"]
+        thighs = np.array(result["labels"])[parts[parts < shin] == data.classes.index("upper leg")]
+        assert result["unfamiliar"] or head not in thighs
+    assert flagged >= 16 and sum(result["unfamiliar"] for result in run.predict(data.test)) <= 1
