@@ -42,6 +42,38 @@ def test_specks_change_no_label_and_get_one(real, name):
         torch.testing.assert_close(after[: len(before)], before, atol=1e-3, rtol=0)
 
 
+def with_holes(mesh, rng):
+    return Mesh(mesh.vertices, rng.permutation(mesh.faces)[15:])
+
+
+def with_spikes_and_folds(mesh, rng):
+    """Three faces get a tiny sharp spike, and ten are split at a point just outside them, which folds a sliver over."""
+    vertices, faces = list(mesh.vertices), mesh.faces.tolist()
+    for number, f in enumerate(rng.choice(len(faces), 13, replace=False)):
+        (a, b, c), n, middle, size = faces[f], len(vertices), mesh.centres[f], rng.uniform(0.02, 0.12)
+        if number < 3:
+            vertices += [middle + size * (mesh.vertices[corner] - middle) for corner in (a, b, c)]
+            vertices.append(middle + 2 * size * mesh.area_vectors[f] / np.sqrt(mesh.areas[f]))
+            new = [[a, b, n + 1], [a, n + 1, n], [b, c, n + 2], [b, n + 2, n + 1], [c, a, n], [c, n, n + 2]]
+            new += [[n, n + 1, n + 3], [n + 1, n + 2, n + 3], [n + 2, n, n + 3]]
+        else:
+            vertices.append([0.5, 0.502, -0.002] @ mesh.vertices[[a, b, c]])
+            new = [[a, b, n], [b, c, n], [c, a, n]]
+        faces[f] = new[0]
+        faces += new[1:]
+    return Mesh(vertices, faces)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.glob("*shrec11*")))
+@pytest.mark.parametrize("damage", [with_spikes_and_folds, with_holes])
+def test_many_small_defects_change_few_classes(real, name, damage):
+    run, rng = load_run(name), np.random.default_rng(0)
+    meshes = [example.mesh for example in real(run.record.data).test]
+    meshes = meshes[:: len(meshes) // 20]
+    damaged = [damage(mesh, rng) for mesh in meshes]
+    assert (run.logits(damaged).argmax(dim=1) != run.logits(meshes).argmax(dim=1)).sum() <= 3
+
+
 @pytest.mark.parametrize("name", [f"{model}-shrec11-10" for model in ("meshcnn", "pdmeshnet")] + ["hmc-shrec11"])
 def test_a_few_holes_and_slivers_change_no_class(real, name):
     run, rng = load_run(name), np.random.default_rng(0)

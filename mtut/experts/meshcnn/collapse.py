@@ -36,6 +36,13 @@ def edge_neighbours(surface: Surface) -> np.ndarray:
     return _neighbours(surface.face_edges.ravel(), len(surface.mesh))
 
 
+def touches_boundary(surface: Surface) -> np.ndarray:
+    """(E,) whether an edge has an end on a boundary, so that it can never collapse."""
+    on_boundary = np.bincount(surface.face_edges.ravel())[surface.face_edges] == 1
+    corners = np.isin(surface.faces, surface.faces[on_boundary])
+    return np.bincount(surface.face_edges[corners | np.roll(corners, -1, axis=1)], minlength=len(surface.mesh)) > 0
+
+
 def collapse(surface: Surface, order: np.ndarray, targets: np.ndarray) -> tuple[Surface, np.ndarray, np.ndarray]:
     """Collapse edges in `order` until mesh m has at most `targets[m]`, or none of its edges can go.
 

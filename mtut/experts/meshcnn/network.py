@@ -12,14 +12,14 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
 from mtut.experts.meshcnn.augment import flip_and_slide
-from mtut.experts.meshcnn.collapse import Surface, collapse, edge_neighbours, surface_of
+from mtut.experts.meshcnn.collapse import Surface, collapse, edge_neighbours, surface_of, touches_boundary
 from mtut.experts.meshcnn.convolution import patches
 from mtut.layers.pooling import argsort_per_mesh
 from mtut.layers.sparse import average, average_of_three
 from mtut.mesh import Mesh
 from mtut.mesh.descriptors import context_channels, context_features
 from mtut.mesh.features import DIHEDRAL, HEIGHT_RATIOS, OPPOSITE_ANGLES, cell_features, log_scaled
-from mtut.model import Model, Standardise, Task, mlp, to_tensors
+from mtut.model import Model, Standardise, Task, mlp, to_tensor, to_tensors
 
 
 class EdgeData(Data):
@@ -93,6 +93,9 @@ class MeshCNN(Model):
         signed: Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
         context: Whether an edge also reads `context_features` at its ends, which the paper's does not.
         flips: In training a classifier, the share of flat edges to flip: see `flip_and_slide`.
+        fade: The features of an edge fade to their mean if one of its faces is thinner than this share of the median.
+            Angles and ratios ignore size, so otherwise a tiny spike or a sliver outweighs the shape that it is on.
+            So would the edges around holes, which cannot collapse. With `fade`, pooling and the mean discount those.
     """
 
     segments = True
@@ -107,6 +110,7 @@ class MeshCNN(Model):
         signed: bool = False,
         context: bool = False,
         flips: float = 0.0,
+        fade: float = 0.0,
     ) -> None:
         super().__init__(task)
         pooled_stages = len(widths) - 1 if task.segment else len(widths)
@@ -115,7 +119,7 @@ class MeshCNN(Model):
         self.keep, self.signed, self.context = keep[:pooled_stages], signed, context
         if flips and task.segment:
             raise MtutError("flips would move the borders between parts, so only a classifier takes them")
-        self.flips = flips
+        self.flips, self.fade = flips, fade
         channels = 5 + (context_channels(task.aligned) if context else 0)
         self.standardise = Standardise(channels)
         if task.segment:
@@ -135,11 +139,16 @@ class MeshCNN(Model):
         x = np.column_stack([dihedral, on_edges[:, OPPOSITE_ANGLES], on_edges[:, HEIGHT_RATIOS]])
         if self.context:
             x = np.concatenate([x, context_features(mesh, self.task.aligned)[mesh.edges].mean(axis=1)], axis=1)
-        for_flips = {"points": mesh.vertices, "triangles": mesh.faces} if self.flips else {}
-        return EdgeData(**to_tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **for_flips))
+        extra = {"points": mesh.vertices, "triangles": mesh.faces} if self.flips else {}
+        if self.fade:
+            heights = mesh.areas / mesh.edge_lengths[mesh.face_edges].max(axis=1).clip(1e-30)
+            of_faces = (heights / (self.fade * np.median(heights) + 1e-30)) ** 2
+            extra["strength"] = np.ones(len(x))
+            np.minimum.at(extra["strength"], mesh.face_edges.ravel(), np.repeat(of_faces, 3))
+        return EdgeData(**to_tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **extra))
 
     def preparation(self) -> dict[str, Any]:
-        return {"signed": self.signed, "context": self.context, "flips": bool(self.flips)}
+        return {"signed": self.signed, "context": self.context, "flips": bool(self.flips), "fade": self.fade}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and self.flips:
@@ -153,6 +162,8 @@ class MeshCNN(Model):
     def encode(self, batch: Batch) -> tuple[Tensor, list[Tensor], list[Level]]:
         """The last features; each stage's features just before pooling; and the levels, finest first."""
         x, skips = self.standardise(batch.x), []
+        if self.fade:
+            x = x * batch.strength[:, None]
         surface = Surface(*(batch[key].numpy(force=True) for key in ("faces", "face_edges", "batch")))
         no_pairs = np.arange(0)  # the finest level has no level before it
         levels = [_level(surface, no_pairs, no_pairs, x.device)]
@@ -160,7 +171,8 @@ class MeshCNN(Model):
             x = stage(x, levels[-1])
             skips.append(x)
             if depth < len(self.keep):
-                targets = np.rint(np.multiply(levels[0].sizes, self.keep[depth])).astype(int)
+                fixed = np.bincount(levels[-1].surface.mesh, touches_boundary(levels[-1].surface)) if self.fade else 0
+                targets = np.rint(np.subtract(levels[0].sizes, fixed) * self.keep[depth] + fixed).astype(int)
                 x, level = pool(x, levels[-1], targets)
                 levels.append(level)
         return x, skips, levels
@@ -168,7 +180,10 @@ class MeshCNN(Model):
     def embed(self, batch: Batch) -> Tensor:
         """(B, d) the mean over each mesh's last edges."""
         x, _, levels = self.encode(batch)
-        return average(x, torch.from_numpy(levels[-1].surface.mesh).to(x.device), batch.num_graphs)
+        mesh = levels[-1].surface.mesh
+        weights = np.where(touches_boundary(levels[-1].surface) & bool(self.fade), 0.01, 1)
+        weights = weights * (np.bincount(mesh) / np.bincount(mesh, weights))[mesh]  # with a mean of 1 on each mesh
+        return average(x * to_tensor(weights[:, None]).to(x), to_tensor(mesh).to(x.device), batch.num_graphs)
 
     def forward(self, batch: Batch) -> Tensor:
         if not self.task.segment:
