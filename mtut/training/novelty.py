@@ -21,6 +21,8 @@ DISTANCE_BINS, SLOPE_BINS = (0.04, 0.08, 0.12, 0.17, 0.23, 0.3), 4
 MAX_MESHES, MIN_PER_CLASS = 600, 40  # how many training meshes a detector keeps
 MARGIN = 1.75  # an unfamiliar shape is this many times further from its class than training meshes usually are
 MIN_PARTS_GAP = 0.2  # the least change of `part_layout` that counts as unfamiliar
+CUT_MARGIN = 1.2  # in place of `MARGIN`, for the parts of a mesh that is cut open, which is a sign of a crop in itself
+MIN_CUT = 0.25  # such a mesh has this much more `boundary_length` than any training mesh
 
 
 def signature(mesh: Mesh, seed: int = 0) -> np.ndarray:
@@ -51,6 +53,11 @@ def reference_examples(examples: Sequence[Example]) -> list[Example]:
     return [e for members in by_class.values() for e in members[: max(MIN_PER_CLASS, MAX_MESHES // len(by_class))]]
 
 
+def boundary_length(mesh: Mesh) -> float:
+    """The length of all the mesh's holes and open ends, at unit area."""
+    return mesh.edge_lengths[mesh.edge_degrees == 1].sum() / np.sqrt(mesh.areas.sum())
+
+
 def part_layout(mesh: Mesh, logits: Tensor) -> np.ndarray:
     """(2 C,) the square root of each predicted part's area, and a quarter of its border's length, at unit area."""
     labels, count, area = logits.argmax(dim=1).numpy(), logits.shape[1], mesh.areas.sum()
@@ -69,6 +76,7 @@ class NoveltyDetector:
     classes: np.ndarray  # (N,) to segment, all are 0
     meshes: np.ndarray | None = None  # (N,) the training mesh that each came from
     parts: np.ndarray | None = None  # (meshes, 2 C) to segment, each mesh's `part_layout`
+    boundaries: np.ndarray | None = None  # (meshes,) and its `boundary_length`
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save({name: array for name, array in asdict(self).items() if array is not None})
@@ -82,13 +90,12 @@ class NoveltyDetector:
         has_neighbour, in_class = np.isfinite(gaps), self.classes == label
         if not has_neighbour.any():
             return None
-        if self.meshes is not None and (
-            len(set(self.meshes[has_neighbour])) < 10 or len(set(self.meshes[in_class])) < 3
-        ):
+        if self.meshes is not None and (len({*self.meshes[has_neighbour]}) < 10 or len({*self.meshes[in_class]}) < 3):
             return None
-        if self.parts is not None:
+        if self.parts is not None and self.boundaries is not None:
             usual = np.quantile(np.sort(cdist(self.parts, self.parts), axis=1)[:, 1], 0.99)  # to the nearest other mesh
-            if cdist([parts], self.parts).min() > max(MIN_PARTS_GAP, MARGIN * usual):
+            margin = CUT_MARGIN if boundary_length(mesh) > self.boundaries.max() + MIN_CUT else MARGIN
+            if cdist([parts], self.parts).min() > max(MIN_PARTS_GAP, margin * usual):
                 return True
         usual = np.quantile(gaps[has_neighbour], 0.75)  # a floor, for a class whose few meshes are much alike
         usual = max(usual, np.quantile(np.r_[usual, gaps[in_class & has_neighbour]], 0.95))

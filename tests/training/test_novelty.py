@@ -51,12 +51,17 @@ def test_remeshed_and_finer_test_meshes_are_familiar(real):
 
 def test_bodies_cropped_at_the_knees_are_flagged_and_whole_ones_are_not(real):
     run, data = load_run("ngd-human"), real("human")
-    shin, head = data.classes.index("lower leg"), data.classes.index("head")
+    shin = data.classes.index("lower leg")
     flagged = 0
     for example in data.test:
         parts = example.truth.faces[example.mesh.origin]
         result = run.predict(example.mesh.submesh(parts < shin))
         flagged += result["unfamiliar"]
-        thighs = np.array(result["labels"])[parts[parts < shin] == data.classes.index("upper leg")]
-        assert result["unfamiliar"] or head not in thighs
-    assert flagged >= 16 and sum(result["unfamiliar"] for result in run.predict(data.test)) <= 1
+    assert flagged == len(data.test) and sum(result["unfamiliar"] for result in run.predict(data.test)) <= 1
+
+
+def test_holes_alone_do_not_make_a_body_unfamiliar(real):
+    run, rng = load_run("ngd-human"), np.random.default_rng(0)
+    meshes = [example.mesh for example in real("human").train[::48]]
+    holed = [mesh.submesh(rng.permutation(len(mesh.faces)) >= 8) for mesh in meshes]
+    assert not any(result["unfamiliar"] for result in run.predict(holed))
