@@ -8,12 +8,13 @@ from mtut.datasets.dataset import Dataset, Example, check_seed, split
 from mtut.datasets.download import Archive, ensure_unpacked
 from mtut.datasets.folders import read_folder
 from mtut.datasets.listing import read_listing
+from mtut.datasets.mixed import mixed_folder
 from mtut.datasets.toy import toy_folder
 
 
 @dataclass(frozen=True)
 class Entry:
-    """Where a named set is. With no archive, it is generated."""
+    """Where a named set is. With no archive, it is generated or built from others."""
 
     archive: Archive | None
     inside: str = ""
@@ -46,6 +47,7 @@ CATALOGUE = {
     **{f"psb-{category.lower()}": Entry(PSB, category) for category in PSB_CATEGORIES.split()},
     "modelnet10": Entry(MODELNET10, aligned=True),
     "modelnet40": Entry(MODELNET40, aligned=True),
+    "mixed": Entry(None, aligned=True),
 }
 NAMES = tuple(CATALOGUE)
 
@@ -53,6 +55,8 @@ NAMES = tuple(CATALOGUE)
 def fetch(name: str) -> Path:
     """Download or generate a named set if it is not here yet, and return its folder."""
     check_choice("data set", name, NAMES)
+    if name == "mixed":
+        return mixed_folder(SHREC11, MODELNET10)
     entry = CATALOGUE[name]
     return ensure_unpacked(entry.archive) / entry.inside if entry.archive else toy_folder(name)
 

@@ -15,6 +15,7 @@ from mtut.progress import progress
 from mtut.storage import atomic_path
 
 SUFFIXES = (".tar.xz", ".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tar", ".7z")
+DAMAGED = tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError
 
 
 class Unavailable(MtutError):
@@ -82,9 +83,8 @@ def _download(urls: list[str], target: Path) -> None:
 
     for url in urls:
         try:
-            with progress(
-                None, f"downloading {Path(urlparse(url).path).name}", total=1, unit="B", unit_scale=True
-            ) as bar:
+            name = Path(urlparse(url).path).name
+            with progress(None, f"downloading {name}", total=1, unit="B", unit_scale=True) as bar:
                 return pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16)(url, target, None)
         except requests.HTTPError as error:
             status = error.response.status_code  # type: ignore[union-attr]
@@ -114,12 +114,5 @@ def _unpack(file: Path, folder: Path) -> None:
             raise MtutError(f"{file.name} is not an archive (it may be a web page, or cut off)")
     except tarfile.FilterError as error:
         raise MtutError(f"{file.name} tries to write outside its folder") from error
-    except (
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        py7zr.exceptions.ArchiveError,
-        EOFError,
-        zlib.error,
-        lzma.LZMAError,
-    ) as error:
+    except (*DAMAGED, py7zr.exceptions.ArchiveError) as error:
         raise MtutError(f"{file.name} is cut off or damaged") from error

@@ -26,9 +26,8 @@ def read_folder(
     Without split folders, `train.txt` and `test.txt` may list the meshes. With no test meshes, a seeded fifth of each
     class is held out.
     """
-    places = {
-        path: list(map(compose, path.relative_to(folder).parts[:-1])) for path in choose_files(mesh_files(folder))
-    }
+    meshes = choose_files(mesh_files(folder))
+    places = {path: list(map(compose, path.relative_to(folder).parts[:-1])) for path in meshes}
     if not places:
         raise MtutError(f"{folder}: no mesh files ({', '.join(SUFFIXES)}) in any <class>/ folder")
     # The top level holds the classes (one may be called "train"), unless it holds nothing but splits.

@@ -89,9 +89,8 @@ def _subject_column(rows: list[dict[str, str]], used: list[str], wanted: str | N
 def _may_name_subjects(heading: str, values: list[str]) -> bool:
     """Subjects are named in nearly every row, there are several of them, and some come more than once."""
     filled = [value for value in values if value]
-    is_measurement = ATTRIBUTES.fullmatch(simplified(heading)) or any(
-        re.fullmatch(r"-?\d+[.,]\d*[1-9]", v) for v in filled
-    )
+    has_fractions = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]", value) for value in filled)
+    is_measurement = ATTRIBUTES.fullmatch(simplified(heading)) or has_fractions
     return not is_measurement and len(filled) >= 0.8 * len(values) and 2 < len(set(filled)) < len(filled)
 
 
