@@ -34,9 +34,8 @@ def prepare_for_walks(mesh: Mesh) -> WalkData:
     bend = np.bincount(here, dihedral * length, count) / np.bincount(here, length, count).clip(1e-30)
 
     corners, around = mesh.vertices[mesh.faces], mesh.faces.ravel()
-    angle = np.arctan2(
-        2 * mesh.areas[:, None], ((corners[:, NEXT] - corners) * (corners[:, PREVIOUS] - corners)).sum(2)
-    )
+    dots = ((corners[:, NEXT] - corners) * (corners[:, PREVIOUS] - corners)).sum(2)
+    angle = np.arctan2(2 * mesh.areas[:, None], dots)
     defect = 2 * np.pi - np.bincount(around, angle.ravel(), count)
     face_normal = mesh.area_vectors / mesh.areas[:, None].clip(1e-30)
     normal = sum_rows((angle[..., None] * face_normal[:, None]).reshape(-1, 3), around, count)

@@ -16,6 +16,7 @@ from mtut.mesh.repair import first_equal_row
 MODES, ENERGIES = 48, (4.0, 400.0)
 EXACT_SPIN = 4000  # above this many vertices, spin images use a coarse grid of points
 POSITION, NORMAL, DESCRIPTORS = slice(0, 3), slice(3, 6), slice(6, 38)  # the columns of `with_pose`
+SPIN_IMAGE = slice(22, 38)
 
 
 def vertex_areas(mesh: Mesh) -> np.ndarray:
@@ -77,10 +78,12 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
     return images.reshape(-1, bins * bins)
 
 
-def local_descriptors(mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radius: float) -> np.ndarray:
-    """(V, 32) wave kernel signatures from the mesh's `spectrum`, and spin images, both rescaled."""
-    signature = np.log(wave_kernel_signature(values, vectors) + 1e-2)
-    return np.concatenate([signature, np.sqrt(spin_images(mesh, radius))], axis=1)
+def local_descriptors(
+    mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radius: float, rescaled: bool = True
+) -> np.ndarray:
+    """(V, 32) wave kernel signatures from the mesh's `spectrum`, and spin images."""
+    signature, images = wave_kernel_signature(values, vectors), spin_images(mesh, radius)
+    return np.hstack([np.log(signature + 1e-2), np.sqrt(images)] if rescaled else [signature, images])
 
 
 def with_pose(mesh: Mesh, descriptors: np.ndarray) -> np.ndarray:

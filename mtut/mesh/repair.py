@@ -26,9 +26,8 @@ def close_seams(mesh: Mesh) -> Mesh:
     if not len(boundary):
         return mesh
     tolerance = SEAM * np.median(mesh.edge_lengths)
-    distance, other = KDTree(mesh.vertices[boundary]).query(
-        mesh.vertices[boundary], k=8, distance_upper_bound=tolerance
-    )
+    points = mesh.vertices[boundary]
+    distance, other = KDTree(points).query(points, k=8, distance_upper_bound=tolerance)
     one, rank = np.nonzero(np.isfinite(distance))
     cluster = connected(len(mesh.vertices), boundary[one], boundary[other[one, rank]])
     return _merge(mesh, first_equal_row(cluster[:, None]))
@@ -90,6 +89,5 @@ def _keep(mesh: Mesh, faces: np.ndarray, stand_in: np.ndarray) -> Mesh:
     kept = stand_in == np.arange(len(faces))
     used = np.bincount(faces[kept].ravel(), minlength=len(mesh.vertices)) > 0
     vertex_number, face_number = np.cumsum(used) - 1, np.cumsum(kept) - 1
-    return Mesh(
-        mesh.vertices[used], vertex_number[faces[kept]], mesh.origin[kept], face_number[stand_in[mesh.stand_in]]
-    )
+    new_stand_in = face_number[stand_in[mesh.stand_in]]
+    return Mesh(mesh.vertices[used], vertex_number[faces[kept]], mesh.origin[kept], new_stand_in)

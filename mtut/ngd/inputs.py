@@ -38,20 +38,21 @@ def patch_count(vertices: int) -> int:
     return min(round(vertices**0.5), MAX_PATCHES)
 
 
-def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> PatchData:
+def prepare(
+    mesh: Mesh, navigators: int, method: str, spin_radius: float, patches: int | None = None, rescaled: bool = True
+) -> PatchData:
     """The features and distances, which are computed once for each mesh.
 
     Solving for geodesics each time a mesh is loaded would cost more than the network. So this stores the distances from
     1.5 times as many landmarks as are needed, and `sample` picks the seeds and the navigation vertices among those.
     """
     values, vectors = spectrum(mesh)
-    x = with_pose(mesh, local_descriptors(mesh, values, vectors, spin_radius))
+    x = with_pose(mesh, local_descriptors(mesh, values, vectors, spin_radius, rescaled))
     lowest = np.pad(vectors[:, :EIGENVECTORS], [(0, 0), (0, max(0, EIGENVECTORS - len(values)))])
-    lowest *= np.where(
-        (lowest * lowest * lowest).sum(axis=0) < 0, -1, 1
-    )  # of the two signs, take that of positive skew
+    lowest *= np.where((lowest * lowest * lowest).sum(axis=0) < 0, -1, 1)  # take the sign of positive skew
 
-    count = min(max(navigators, patch_count(len(x))) * 3 // 2, len(x))
+    patches = min(patches or patch_count(len(x)), len(x))
+    count = min(max(navigators, patches) * 3 // 2, len(x))
     landmarks, rho = farthest_points(geodesics(mesh, method), outermost_vertex(mesh), count)
     both_ways = np.concatenate([mesh.edges, mesh.edges[:, ::-1]])
     hinges, border_cost = border_costs(mesh)
@@ -66,7 +67,7 @@ def prepare(mesh: Mesh, navigators: int, method: str, spin_radius: float) -> Pat
         "hinges": hinges,
         "border_cost": border_cost,
     }
-    sizes = len(x), len(mesh.faces), len(border_cost), patch_count(len(x))  # as in `Sizes`
+    sizes = len(x), len(mesh.faces), len(border_cost), patches  # as in `Sizes`
     return PatchData(**to_tensors(**arrays), sizes=sizes, num_nodes=len(x))
 
 

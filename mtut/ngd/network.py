@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data
 
 from mtut import MtutError, check_choice
 from mtut.mesh import Mesh
-from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION
+from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION, SPIN_IMAGE
 from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Standardise, Task, mlp
 from mtut.ngd import crf, inputs
@@ -18,7 +18,10 @@ from mtut.ngd.encoding import ngd
 from mtut.ngd.tokenizer import Tokenizer, up_pool_to_kept, up_pool_to_patch
 from mtut.ngd.transformer import Encoder
 
+# The columns of the 38 that each choice of inputs keeps: all; WKS and spin images; spin images; nothing.
+FEATURES = {"all": slice(None), "intrinsic": DESCRIPTORS, "local": SPIN_IMAGE, "none": slice(0)}
 CHOICES = {
+    "features": tuple(FEATURES),
     "encoding": ("ngd", "laplacian", "none"),
     "pooling": ("sag", "topk"),
     "up_pooling": ("patch", "kept"),
@@ -34,6 +37,7 @@ class NGDTransformer(Model):
         navigators: N_n; by default d, as Eq. 6 needs. Any other number is mapped to d linearly.
         alpha: How fast d_phi falls with distance (Eq. 4).
         keep: K, the vertices kept from each patch, and so the number of transformers.
+        layers: In each transformer. 0 leaves the global branch out.
         encoding: "ngd", or "laplacian" or "none", neither of which has edge features.
         pooling: "sag" or "topk".
         up_pooling: "patch" returns a patch's tokens to all its vertices; "kept" is Eq. 12 as printed.
@@ -42,6 +46,11 @@ class NGDTransformer(Model):
         geodesics: "heat" or "edges".
         spin_radius: How far a spin image reaches, at unit area.
         noise: In training, how much positions are stretched and descriptors offset at random.
+        features: Which inputs a vertex has: one of `FEATURES`. The others are set to their mean.
+        patches: N_u; by default about the square root of the vertex count.
+        rescaled: Whether to take the logarithm of WKS and the root of spin images.
+        final_norm: Whether a LayerNorm follows the encoder.
+        read_local: Whether a classifier reads the local branch, as well as the tokens.
     """
 
     segments = True
@@ -64,24 +73,32 @@ class NGDTransformer(Model):
         geodesics: str = "heat",
         spin_radius: float = 0.25,
         noise: float = 0.05,
+        features: str = "all",
+        patches: int | None = None,
+        rescaled: bool = True,
+        final_norm: bool = True,
+        read_local: bool = True,
     ) -> None:
         super().__init__(task)
-        for name, value in zip(CHOICES, (encoding, pooling, up_pooling, geodesics), strict=True):
+        for name, value in zip(CHOICES, (features, encoding, pooling, up_pooling, geodesics), strict=True):
             check_choice(name, value, CHOICES[name])
-        if min(width, keep, heads, layers, navigators or 1) < 1 or width % heads or alpha <= 0 or crf < 0:
+        sizes = width, keep, heads, layers + 1, navigators or 1, patches or 1
+        if min(sizes) < 1 or width % heads or alpha <= 0 or crf < 0:
             raise MtutError("NGD-Transformer needs positive sizes and alpha, and a width that its heads divide")
         self.navigators, self.alpha, self.crf = navigators or width, alpha, crf
         self.encoding, self.up_pooling, self.geodesics = encoding, up_pooling, geodesics
         self.spin_radius, self.noise = spin_radius, noise
 
         self.standardise = Standardise(inputs.FEATURES)
+        self.unused = np.delete(np.arange(inputs.FEATURES), FEATURES[features]).tolist()
+        self.patches, self.rescaled, self.read_local = patches, rescaled, read_local
         self.stem = mlp(inputs.FEATURES, width, width, width)
         self.local = ChebNet(width, local_layers)
         self.tokenizer = Tokenizer(width, keep, pooling)
         encoded = {"ngd": self.navigators, "laplacian": inputs.EIGENVECTORS, "none": width}[encoding]
         self.to_width = nn.Identity() if encoded == width else nn.Linear(encoded, width)
         self.encoder = Encoder(keep, width, heads, layers, edges=encoding == "ngd", skip=skip)
-        self.norm = nn.LayerNorm(width)
+        self.norm = nn.LayerNorm(width) if final_norm else nn.Identity()
         if task.segment:
             self.fuse: nn.Module = nn.Linear(2 * width, width)
             self.head = mlp(width, width, task.classes)
@@ -90,10 +107,10 @@ class NGDTransformer(Model):
             self.head = mlp(2 * width, 2 * width, width, task.classes)
 
     def prepare(self, mesh: Mesh) -> Data:
-        return inputs.prepare(mesh, self.navigators, self.geodesics, self.spin_radius)
+        return inputs.prepare(mesh, self.navigators, self.geodesics, self.spin_radius, self.patches, self.rescaled)
 
     def preparation(self) -> dict[str, Any]:
-        return {"navigators": self.navigators, "geodesics": self.geodesics, "spin_radius": self.spin_radius}
+        return {name: getattr(self, name) for name in ("navigators", "geodesics", "spin_radius", "patches", "rescaled")}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """Training starts the sampling at a random landmark. Prediction starts it at the outermost vertex."""
@@ -118,6 +135,7 @@ class NGDTransformer(Model):
         x = self.standardise(batch.x)
         if self.training and self.noise:  # one random offset for each mesh, as between two shapes of one kind
             x[:, DESCRIPTORS] += 2 * self.noise * torch.randn_like(x[:meshes, DESCRIPTORS])[batch.batch]
+        x[:, self.unused] = 0
         h = self.stem(x)
         y, g = self.tokenizer(h, batch.edge_index, patch, meshes * patches)
         y, g = y.unflatten(1, (meshes, patches)), g.unflatten(1, (meshes, patches))
@@ -131,7 +149,7 @@ class NGDTransformer(Model):
         local = self.local(h, Laplacian(batch.edge_index, len(h)))
         present = g >= 0
         z = self.norm(self.encoder(y, e, present)) * present[..., None]
-        return local, z, g, patch
+        return local, z if self.encoder.layers else 0 * z, g, patch
 
     def embed(self, batch: Batch) -> Tensor:
         """(B, 2 d) each mesh's mean over its patches, beside its mean over the local branch."""
@@ -139,7 +157,8 @@ class NGDTransformer(Model):
         patches = z.mean(dim=0) if self.task.segment else self.fuse(z.permute(1, 2, 0, 3).flatten(2)).relu()
         present = g[0, :, :, None] >= 0
         vertices = [part.mean(dim=0) for part in local.split([inputs.Sizes(*sizes).vertices for sizes in batch.sizes])]
-        return torch.cat([(patches * present).sum(dim=1) / present.sum(dim=1), torch.stack(vertices)], dim=1)
+        over_patches = (patches * present).sum(dim=1) / present.sum(dim=1)
+        return torch.cat([over_patches, self.read_local * torch.stack(vertices)], dim=1)
 
     def forward(self, batch: Batch) -> Tensor:
         if not self.task.segment:

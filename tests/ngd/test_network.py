@@ -49,3 +49,27 @@ def test_bad_settings():
     for settings in [{"encoding": "sine"}, {"width": 30}, {"alpha": 0}]:
         with pytest.raises(MtutError):
             NGDTransformer(Task(2), **settings)
+
+
+@pytest.mark.parametrize(("features", "first"), [("all", 0), ("intrinsic", 6), ("local", 22), ("none", 38)])
+def test_a_network_reads_only_its_own_features(features, first, lumpy):
+    model = NGDTransformer(Task(3, segment=True), width=16, features=features).eval()
+    batch = collate(model, prepare(model, [lumpy()]))
+    (gradient,) = torch.autograd.grad(model(batch.apply(torch.Tensor.requires_grad_, "x")).square().sum(), batch.x)
+    assert gradient.any(dim=0).tolist() == [column >= first for column in range(38)]
+
+
+@pytest.mark.parametrize("layers", [0, 1])
+def test_with_no_transformer_a_face_sees_only_its_surroundings(layers, lumpy):
+    model = NGDTransformer(Task(3, segment=True), width=16, layers=layers, local_layers=1).eval()
+    mesh = lumpy(base=shapes.icosphere(2))
+    batch = collate(model, prepare(model, [mesh]))
+    (gradient,) = torch.autograd.grad(model(batch.apply(torch.Tensor.requires_grad_, "x"))[0].sum(), batch.x)
+    far = torch.from_numpy(mesh.vertices @ mesh.centres[0] < -0.2)
+    assert gradient[far].any() == bool(layers)
+
+
+@pytest.mark.parametrize(("patches", "expected"), [(None, 13), (48, 48), (1000, 162)])
+def test_the_number_of_patches(patches, expected, lumpy):
+    model = NGDTransformer(Task(2), patches=patches).eval()
+    assert len(collate(model, prepare(model, [lumpy(base=shapes.icosphere(2))])).patch.unique()) == expected
