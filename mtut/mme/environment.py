@@ -13,7 +13,7 @@ from torch_geometric.data import Batch, Data
 from mtut.batches import collate
 from mtut.mme import losses
 from mtut.mme.mixture import Mixture
-from mtut.mme.rewards import REWARDS
+from mtut.mme.rewards import REWARDS, accuracy
 
 Prepared = Sequence[Data]  # one labelled mesh, as the mixture prepares it and then as each expert does
 
@@ -25,6 +25,7 @@ class StepData(NamedTuple):
     gate_meshes: Sequence[Prepared]
     rates: Sequence[float]  # the learning rate of each of the optimiser's groups
     seed: int
+    entropy: float = 0.0  # the weight of the gate's entropy, which is subtracted from its loss
 
 
 class ExpertEnvironment(gymnasium.Env):
@@ -37,6 +38,8 @@ class ExpertEnvironment(gymnasium.Env):
         joint: Eq. 3.
         log: To resume, the `info` of the steps that led to the mixture's present weights. `step` replays these without
             training, which brings a seeded agent back to the state that it had. New steps are appended.
+        improvement: Reward the change that an update makes to the score, which cancels how hard the batch is. It
+            scores the mean of the experts: for the chosen one alone, it would pay to push the others into mistakes.
     """
 
     def __init__(
@@ -48,9 +51,10 @@ class ExpertEnvironment(gymnasium.Env):
         joint: Callable[[Tensor, Tensor, Tensor, float], Tensor] = losses.joint,
         clip: float | None = 1.0,
         log: Sequence[dict[str, Any]] = (),
+        improvement: bool = False,
     ) -> None:
         self.mixture, self.optimiser, self.step_data = mixture, optimiser, step_data
-        self.reward, self.joint, self.clip = REWARDS[reward], joint, clip
+        self.reward, self.joint, self.clip, self.improvement = REWARDS[reward], joint, clip, improvement
         self.observation_space = gymnasium.spaces.Box(0, 1, (len(mixture.experts),))
         self.action_space = gymnasium.spaces.Box(-1, 1, (1,))
         self.log, self.t = list(log), 0
@@ -79,25 +83,38 @@ class ExpertEnvironment(gymnasium.Env):
         rng = np.random.default_rng(data.seed)
         for group, rate in zip(self.optimiser.param_groups, data.rates, strict=True):
             group["lr"] = rate
-        self.mixture.train()
+        self.mixture.train()  # so that batches are augmented
         batch, expert_batches = self._collate(data.meshes, rng)
+        scored = self._collate(data.gate_meshes, rng) if data.gate_meshes else (batch, expert_batches)
+        before = self._predict(*scored) if self.improvement else None
+
         log_v = self._run_experts(batch, expert_batches)
         with torch.set_grad_enabled(not data.gate_meshes):  # a gate with meshes of its own learns only from those
             s = self.mixture.weights(batch)
-        loss = self._update(self.joint(log_v, self._by_row(s, batch), batch.y, balance), batch)
-        on_training = self._score(log_v, s, batch)
+        by_row = self._by_row(s, batch)
+        loss = self._update(self.joint(log_v, by_row, batch.y, balance) - data.entropy * losses.entropy(by_row), batch)
+        on_training = (accuracy if self.improvement else self.reward)(_chosen(log_v, by_row), batch)
 
         # The reward is measured after the update, because before it, this step's lambda has had no effect.
-        self.mixture.members.eval()
-        if data.gate_meshes:
-            batch, expert_batches = self._collate(data.gate_meshes, rng)
-        with torch.no_grad():
-            log_v = self._run_experts(batch, expert_batches)
+        log_v, batch = self._predict(*scored), scored[0]
         if data.gate_meshes:
             s = self.mixture.weights(batch)
-            self._update(losses.mistakes(log_v, self._by_row(s, batch), batch.y), batch)
-        state, reward = s.mean(dim=0).clamp(0, 1).tolist(), self._score(log_v, s, batch)
+            by_row = self._by_row(s, batch)
+            self._update(losses.mistakes(log_v, by_row, batch.y) - data.entropy * losses.entropy(by_row), batch)
+        if before is None:
+            reward = self.reward(_chosen(log_v, by_row), batch)
+        else:
+            reward = self.reward(_averaged(log_v), batch) - self.reward(_averaged(before), batch)
+        state = s.mean(dim=0).clamp(0, 1).tolist()
         return {"lambda": balance, "state": state, "reward": reward, "training_reward": on_training, "loss": loss}
+
+    @torch.no_grad()
+    def _predict(self, batch: Batch, expert_batches: list[Batch]) -> Tensor:
+        """`_run_experts` in eval mode."""
+        self.mixture.members.eval()
+        log_v = self._run_experts(batch, expert_batches)
+        self.mixture.members.train()
+        return log_v
 
     def _collate(self, meshes: Sequence[Prepared], rng: np.random.Generator) -> tuple[Batch, list[Batch]]:
         """The gate's batch, and one for each expert."""
@@ -126,7 +143,11 @@ class ExpertEnvironment(gymnasium.Env):
         self.optimiser.step()
         return loss.item()
 
-    def _score(self, log_v: Tensor, s: Tensor, batch: Batch) -> float:
-        """The reward when each mesh goes to its chosen expert."""
-        chosen = log_v[self._by_row(s, batch).argmax(dim=1), torch.arange(log_v.shape[1], device=s.device)]
-        return self.reward(chosen.exp().numpy(force=True), batch)
+
+def _chosen(log_v: Tensor, s: Tensor) -> np.ndarray:
+    """(rows, C) the probabilities of each row's chosen expert."""
+    return log_v[s.argmax(dim=1), torch.arange(len(s), device=s.device)].exp().numpy(force=True)
+
+
+def _averaged(log_v: Tensor) -> np.ndarray:
+    return log_v.exp().mean(dim=0).numpy(force=True)

@@ -57,6 +57,13 @@ def mistakes(log_v: Tensor, s: Tensor, y: Tensor) -> Tensor:
     return (s.T * (log_v.argmax(dim=2) != y)).sum(dim=0)
 
 
+def entropy(s: Tensor) -> Tensor:
+    """How evenly the gate spreads its weights `s` (rows, J). Eq. 2 is linear in s, so by itself it drives all the
+    weight to the expert that is best on average, and the softmax may saturate before the gate can tell meshes apart.
+    """
+    return -(s * s.clamp_min(1e-30).log()).sum(dim=1)
+
+
 def joint(log_v: Tensor, s: Tensor, y: Tensor, balance: float, divergence: str = "kl", cap: bool = True) -> Tensor:
     """Eq. 3, where `balance` is lambda. Above 0 it pulls the experts together, and below 0 it pushes them apart.
 

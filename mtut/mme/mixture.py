@@ -33,6 +33,7 @@ class Mixture(Model):
     ) -> None:
         super().__init__(task)
         self.gate, self.votes, self.doubt = gate, votes, doubt
+        self.fallback: int | None = None
         self.members = nn.ModuleList(experts)  # the experts; renaming this would break saved weights
 
     @property
@@ -50,7 +51,13 @@ class Mixture(Model):
 
     def weights(self, batch: Batch) -> Tensor:
         """s (B, J), the gate's weight for each expert."""
-        return self.gate(batch).softmax(dim=1)
+        s = self.gate(batch).softmax(dim=1)
+        return s if self.fallback is None else torch.eye(s.shape[1]).to(s)[self.fallback].expand_as(s)
+
+    def fall_back_on(self, expert: int | None) -> None:
+        """Let this expert answer alone, whatever the gate says. None changes nothing."""
+        if expert is not None:
+            self.fallback, self.doubt = expert, 0.0
 
     def forward(self, batch: Batch) -> Tensor:
         """V_chosen as logits: what the expert of the highest weight predicts for each mesh, unless it is in doubt."""

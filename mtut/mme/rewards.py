@@ -1,7 +1,5 @@
 """How good a batch's predictions are, from 0 to 1 (Section 3.2). `v` (rows, C) holds the chosen probabilities."""
 
-from collections.abc import Callable
-
 import numpy as np
 from torch_geometric.data import Batch
 
@@ -11,6 +9,12 @@ from mtut.retrieval import retrieval_scores
 def accuracy(v: np.ndarray, batch: Batch) -> float:
     right = v.argmax(axis=1) == batch.y.numpy(force=True)
     return float(right @ batch.weight.numpy(force=True) / batch.num_graphs)
+
+
+def probability(v: np.ndarray, batch: Batch) -> float:
+    """The mean probability of the true label. Unlike accuracy, it changes with every update."""
+    of_true_label = v[np.arange(len(v)), batch.y.numpy(force=True)]
+    return float(of_true_label @ batch.weight.numpy(force=True) / batch.num_graphs)
 
 
 def mean_average_precision(v: np.ndarray, batch: Batch) -> float:
@@ -35,8 +39,4 @@ def edge_accuracy(v: np.ndarray, batch: Batch) -> float:
     return float(np.mean(shares))
 
 
-REWARDS: dict[str, Callable[[np.ndarray, Batch], float]] = {
-    "accuracy": accuracy,
-    "map": mean_average_precision,
-    "edge": edge_accuracy,
-}
+REWARDS = {"accuracy": accuracy, "probability": probability, "map": mean_average_precision, "edge": edge_accuracy}

@@ -115,6 +115,15 @@ def refuse_to_overwrite(folder: Path) -> None:
             raise MtutError(f"{folder}: already holds {name}; choose another folder, or pass --overwrite")
 
 
+def delete_run(folder: Path) -> None:
+    """Delete a run and its experts, but no file of the user's."""
+    for run in [*folder.glob("experts/*/"), folder / "experts", folder]:
+        for name in (RECORD, WEIGHTS, SHAPES, METRICS, CHECKPOINT, "fold.json"):
+            (run / name).unlink(missing_ok=True)
+        with suppress(OSError):  # unless it holds anything else
+            run.rmdir()
+
+
 def with_split_of(record: Record, data: Dataset) -> Dataset:
     """The data, split as the record says, if the same meshes are now drawn into other splits."""
     validation, test = set(record.split.validation), set(record.split.test)

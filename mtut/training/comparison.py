@@ -10,7 +10,7 @@ import torch
 
 from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset
+from mtut.datasets import Dataset, Example
 from mtut.mme import Mixture
 from mtut.tasks import Scores
 from mtut.training.devices import cpu_threads
@@ -25,7 +25,7 @@ def experts_of(run: Run) -> list[Run]:
     runs = []
     for model, expert in zip(_mixture_of(run).experts, run.record.experts or (), strict=True):
         record = replace(run.record, model=expert.model, recipe=expert.recipe, seed=expert.seed)
-        runs.append(Run(model, replace(record, experts=None, history=[]), novelty=run.novelty))
+        runs.append(Run(model, replace(record, experts=None, fallback=None, history=[]), novelty=run.novelty))
     return runs
 
 
@@ -84,6 +84,15 @@ def compare(
             results[CHOICE] = score([v[j] for v, j in zip(by_mesh, chosen, strict=True)])
     results["mixture"] = ours = score(run.probabilities(examples))
     return {name: {metric: _paired(ours[metric], x) for metric, x in row.items()} for name, row in results.items()}
+
+
+def better_expert(run: Run, experts: Sequence[Run], examples: Sequence[Example]) -> int | None:
+    """The position of the best of the `experts`, if it beats the mixture by over a standard error on the examples."""
+    answers = (each.probabilities(examples) for each in (run, *experts))
+    ours, *theirs = (run.task_type.score(answer, examples, run.classes)["accuracy"] for answer in answers)
+    best = int(np.argmax(np.mean(theirs, axis=1)))
+    difference = _paired(ours, theirs[best])
+    return best if difference["gain"] + difference["error"] < -1e-9 else None
 
 
 def _mixture_of(run: Run) -> Mixture:

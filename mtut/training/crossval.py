@@ -2,7 +2,6 @@
 
 import shutil
 import statistics
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,11 @@ from mtut.datasets.dataset import check_seed
 from mtut.model import Model
 from mtut.progress import progress
 from mtut.storage import write_json
-from mtut.training.checkpoint import RunFolder, refuse_to_overwrite
+from mtut.training.checkpoint import RunFolder, delete_run, refuse_to_overwrite
 from mtut.training.devices import is_distributed
 from mtut.training.diagnose import check_training_set
 from mtut.training.dispatch import train
-from mtut.training.run import CHECKPOINT, METRICS, RECORD, SHAPES, WEIGHTS
+from mtut.training.run import CHECKPOINT, METRICS, RECORD
 
 STAGING = "unfinished-folds"
 
@@ -94,11 +93,7 @@ def _put_in_place(work: Path, folder: Path, folds: int) -> None:
         old_number = old.name.removeprefix("fold-")
         is_fold = old_number.isdecimal() and any((old / name).exists() for name in (RECORD, CHECKPOINT))
         if is_fold and (work != folder or int(old_number) > folds):
-            for run in [*old.glob("experts/*"), old / "experts", old]:
-                for name in (RECORD, WEIGHTS, SHAPES, METRICS, CHECKPOINT, "fold.json"):
-                    (run / name).unlink(missing_ok=True)
-                with suppress(OSError):  # unless it holds anything else
-                    run.rmdir()
+            delete_run(old)
     if work != folder:
         for number in range(1, folds + 1):
             shutil.copytree(work / f"fold-{number}", folder / f"fold-{number}", dirs_exist_ok=True)

@@ -8,8 +8,9 @@ from mtut import MtutError
 from mtut.datasets import Dataset
 from mtut.model import Model
 from mtut.registry import MIXTURE
+from mtut.training.experts import Expert
 from mtut.training.loop import Options, train_network
-from mtut.training.mixture import Expert, train_mme
+from mtut.training.mixture import train_mme
 from mtut.training.recipes import model_class
 from mtut.training.run import Run, load_run
 

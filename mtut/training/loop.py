@@ -72,13 +72,15 @@ def train_network(
     data = training_data(data, options, folder)
     if start:
         changes = fine_tuning_changes(start, model, data, options.preset, changes)
+    released = folder.format_1_run() if folder else None
+    if released and released.model == model_name(model):  # the preset may have changed since
+        changes = released.recipe.as_changes() | changes
     recipe = recipe_for(model, options.preset, data.segment, **changes)
-    if folder and (released := folder.format_1_run()):
+    if released:
         task = replace(released.task, aligned=data.aligned, keep_size=options.keep_size)
     else:
-        task = options.task or task_of(
-            data, recipe.faces, options.keep_size, options.handed, start.model.task if start else None
-        )
+        start_task = start.model.task if start else None
+        task = options.task or task_of(data, recipe.faces, options.keep_size, options.handed, start_task)
 
     # 3. Build the network.
     torch.manual_seed(options.seed)

@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from itertools import compress, pairwise
+from itertools import compress
 from pathlib import Path
 from typing import cast
 
@@ -18,28 +18,32 @@ from torch_geometric.data import Data
 from mtut import MtutError
 from mtut.batches import collate
 from mtut.datasets import Dataset, Example
-from mtut.datasets.dataset import clusters_of, split
+from mtut.datasets.dataset import split
 from mtut.layers.side_inputs import bare_network
 from mtut.mme import Mixture, losses
 from mtut.mme.environment import ExpertEnvironment, Prepared, StepData
 from mtut.mme.imitation import averaged, imitate
 from mtut.model import Model, Task
+from mtut.progress import note
 from mtut.registry import MIXTURE
 from mtut.tasks import task_type
 from mtut.training import loop
-from mtut.training.checkpoint import RunFolder
+from mtut.training.checkpoint import RunFolder, delete_run
+from mtut.training.comparison import better_expert
 from mtut.training.devices import choose_device, cpu_threads, is_distributed
+from mtut.training.experts import EXPERTS, Expert, put_in_place, saved_experts, train_new_experts
 from mtut.training.monitor import Monitor
 from mtut.training.preprocess import prepare, prepare_labelled
 from mtut.training.presets import DEFAULT_EXPERTS
-from mtut.training.recipes import MODELS, MixtureRecipe, mixture_recipe, model_class, model_name, recipe_for
+from mtut.training.recipes import MixtureRecipe, mixture_recipe
 from mtut.training.record import ExpertRecord, Record
 from mtut.training.run import Folder, Run, load_run
 
-Expert = str | Path | Run | type[Model]
 HELD_OUT = 0.2  # for the "held-out" signal: the share of the training meshes that new experts leave to the gate
 MIN_HELD_OUT = 0.05  # and the share that saved experts must have left
 MAX_AUGMENTED = 300  # for the "augmented" signal: the most meshes that are remeshed for the gate
+TRIAL = "unfinished-trial"
+ENTROPY_SHARE = 0.85  # of the steps, after which the gate's entropy has no weight
 GATE_COPY = 1000  # and the number of that remeshed copy, which no expert trains on
 
 
@@ -55,17 +59,19 @@ def train_mme(
     mixture_recipe(preset, segment, **changes).build_gate(Task(classes=2), outputs=2)
     folder = None if out is None else RunFolder(out, options.overwrite, options.reuse)
     data = loop.training_data(data, options, folder)
+    if folder and (released := folder.format_1_run()) and released.model == MIXTURE:
+        changes = released.recipe.as_changes() | changes
     recipe = mixture_recipe(preset, data.segment, **changes)
 
     # 2. Share the training meshes between the experts and the gate, and train the experts that are new.
     experts = DEFAULT_EXPERTS[task_type(data).verb] if experts is None else experts
-    saved, rng = _saved_experts(experts, data, options), np.random.default_rng(seed)
+    saved, rng = saved_experts(experts, data, options), np.random.default_rng(seed)
     signal, expert_meshes, gate_meshes = _share_meshes(data, list(saved.values()), recipe.signal, seed, rng)
     recipe, expert_data = replace(recipe, signal=signal), replace(data, train=expert_meshes)
     if signal == "held-out":
         expert_data = replace(expert_data, validation=data.validation + gate_meshes)
         recipe = replace(recipe, doubt=changes.get("doubt", 0.0))  # such a gate needs no second opinion
-    runs = _train_new_experts(experts, saved, expert_data, folder.path if folder else None, options)
+    runs = train_new_experts(experts, saved, expert_data, folder.path if folder else None, options)
 
     # 3. Put copies of the experts behind a new gate.
     task = runs[0].model.task
@@ -76,6 +82,8 @@ def train_mme(
     record.experts = [ExpertRecord(e.record.model, e.record.recipe, e.record.seed) for e in runs]
     if folder:
         if options.reuse and folder.holds_finished(record):
+            if options.overwrite:
+                put_in_place(folder.path, runs)
             return load_run(folder.path, [type(bare_network(expert.model)) for expert in runs], options.device)
         folder.create()
     torch.manual_seed(seed)
@@ -89,7 +97,7 @@ def train_mme(
     for_gate = _prepare_for_all(mixture, gate_meshes, data.classes, GATE_COPY if signal == "augmented" else 0)
     held_out = prepare_labelled(mixture, record.only_unseen(data.validation), data.classes)
 
-    # 5. Pre-train the gate, train all together, score and save.
+    # 5. Pre-train the gate, and train all together.
     groups = [{"params": part.parameters()} for part in (mixture.members, mixture.gate)]  # each has its own rate
     optimiser = loop.make_optimiser(groups, recipe)
     if folder:
@@ -99,7 +107,22 @@ def train_mme(
             examples = [expert_meshes[i] for i in rng.permutation(len(expert_meshes))[: recipe.imitation_meshes]]
             mixture.gate.load_state_dict(pretrain_gate(runs, examples, recipe, seed, device).state_dict())
         fit_mixture(run, optimiser, versions, for_gate, held_out, folder, options.curves)
-    return loop.finish(run, data, folder, with_copies=len(versions) > 1)
+
+    # 6. Check that mixing did no harm, score and save.
+    if recipe.safeguard:
+        unseen = record.only_unseen(data.validation) + (gate_meshes if signal == "held-out" else [])
+        if len(unseen) >= MIN_HELD_OUT * len(data.train):
+            record.fallback = better_expert(run, runs, unseen)
+        else:
+            record.fallback = _better_expert_in_a_trial(run, runs, data, folder, options)
+    if (j := record.fallback) is not None:
+        note(f"mixing did worse than expert {j + 1} ({runs[j].record.model}) on unseen meshes, so it answers alone")
+        mixture.fall_back_on(j)
+        mixture.experts[j].load_state_dict(runs[j].model.state_dict())
+    loop.finish(run, data, folder, with_copies=len(versions) > 1)
+    if folder and options.overwrite:
+        put_in_place(folder.path, runs)
+    return run
 
 
 def pretrain_gate(
@@ -142,12 +165,16 @@ def fit_mixture(
         gate_meshes = [for_gate[i] for i in rng.permutation(len(for_gate))[: recipe.batch_size]]
         meshes = loop.draw_versions(versions, np.array_split(order, batches)[batch], rng)
         rate = recipe.rate_at(step, batches, epochs)
-        return StepData(meshes, gate_meshes, (rate, rate * recipe.gate_rate / recipe.rate), int(rng.integers(2**63)))
+        rates = rate, rate * recipe.gate_rate / recipe.rate
+        entropy = recipe.entropy * max(0, 1 - step / (ENTROPY_SHARE * epochs * batches))
+        return StepData(meshes, gate_meshes, rates, int(rng.integers(2**63)), entropy)
 
     past_steps = [step for epoch in run.history for step in epoch["steps"]]
     joint = partial(losses.joint, divergence=recipe.divergence, cap=recipe.cap)
-    environment = ExpertEnvironment(mixture, optimiser, step_data, recipe.reward, joint, recipe.clip, past_steps)
-    take_step = step_function(recipe.balance, environment, epochs * batches, seed)
+    environment = ExpertEnvironment(
+        mixture, optimiser, step_data, recipe.reward, joint, recipe.clip, past_steps, recipe.improvement
+    )
+    take_step = step_function(recipe.balance, environment, epochs * batches, seed, recipe.improvement)
     for _ in past_steps:  # when resuming, replay them to bring the agent back to its state
         take_step()
 
@@ -166,6 +193,29 @@ def fit_mixture(
             loop.end_epoch(run, scores, held_out, optimiser, folder)
             monitor.epoch_done()
     mixture.eval()
+
+
+def _better_expert_in_a_trial(
+    run: Run, experts: Sequence[Run], data: Dataset, folder: RunFolder | None, options: loop.Options
+) -> int | None:
+    """`better_expert` where every mesh has been trained on, so that none can show which expert merely memorises.
+
+    The experts and the mixture are trained again without a share of the meshes, and are compared on that share.
+    """
+    note("checking the mixture against its experts, by training all again on fewer meshes; --validation saves this")
+    trial, stand_ins = replace(data, validation=[], test=[]).with_validation(HELD_OUT, options.seed), []
+    options = replace(options, validation=0.0, reuse=True, overwrite=True, curves=False)
+    training = replace(trial, validation=[])
+    for number, expert in enumerate(experts, 1):
+        out = folder.path / TRIAL / EXPERTS / str(number) if folder else None
+        own = replace(options, task=expert.model.task, seed=expert.record.seed)
+        network, recipe = type(bare_network(expert.model)), expert.record.recipe.as_changes()
+        stand_ins.append(loop.train_network(network, training, out, own, recipe))
+    changes = run.record.recipe.as_changes() | {"safeguard": False}
+    mixture = train_mme(stand_ins, training, None, options, changes)
+    if folder:
+        delete_run(folder.path / TRIAL)
+    return better_expert(mixture, stand_ins, trial.validation or data.train)
 
 
 def _prepare_for_all(mixture: Mixture, examples: list[Example], classes: list[str], copy: int) -> list[Prepared]:
@@ -196,80 +246,3 @@ def _share_meshes(
     if data.fragile:
         raise MtutError(f"{data.name}: remeshing would erase its classes, so choose another signal than augmented")
     return signal, data.train, [data.train[i] for i in rng.permutation(len(data.train))[:MAX_AUGMENTED]]
-
-
-def _saved_experts(experts: Sequence[Expert], data: Dataset, options: loop.Options) -> dict[int, Run]:
-    """Check every expert before any is trained. Returns those that are runs already, by their position."""
-    if isinstance(experts, str | Path) or not experts:
-        raise MtutError("experts must be a list of model names or runs, such as ['meshcnn', 'runs/walker']")
-    runs = {}
-    for position, expert in enumerate(experts):
-        if isinstance(expert, type) or (isinstance(expert, str) and expert in MODELS):
-            recipe_for(expert, options.preset, data.segment)  # raises an error if the model lacks this task
-        else:
-            runs[position] = expert if isinstance(expert, Run) else _load_expert(expert, options.device)
-            _check_saved_expert(runs[position], str(expert), data, options)
-    _check_same_task(runs)
-    return runs
-
-
-def _train_new_experts(
-    experts: Sequence[Expert], saved: dict[int, Run], data: Dataset, folder: Path | None, options: loop.Options
-) -> list[Run]:
-    """All the experts as runs. A model that is listed again gets the next seed."""
-    runs, changes, options = dict(saved), {}, replace(options, validation=0.0, reuse=True)
-    for position, expert in enumerate(experts):
-        if position in saved:
-            continue
-        if runs:  # all the experts must see the same working meshes
-            task = next(iter(runs.values())).model.task
-            options, changes = (
-                replace(options, aligned=task.aligned, keep_size=task.keep_size, task=task),
-                {"faces": task.faces},
-            )
-        network = model_class(cast(str | type[Model], expert))
-        out = folder / "experts" / f"{position + 1}-{model_name(network)}" if folder else None
-        repeats = sum(type(bare_network(runs[other].model)) is network for other in runs.keys() - saved.keys())
-        seed = (options.seed + repeats) % 2**32
-        runs[position] = loop.train_network(network, data, out, replace(options, seed=seed), changes)
-    _check_same_task(runs)
-    return [runs[position] for position in range(len(experts))]
-
-
-def _load_expert(source: str | Path, device: str | None) -> Run:
-    try:
-        return load_run(source, device=device)
-    except MtutError as error:
-        if Path(source).expanduser().exists():
-            raise
-        raise MtutError(f"{error}, nor a model ({', '.join(MODELS)})") from None
-
-
-def _check_saved_expert(run: Run, name: str, data: Dataset, options: loop.Options) -> None:
-    if run.record.model == MIXTURE:
-        raise MtutError(f"{name}: a mixture cannot be an expert")
-    if run.classes != data.classes or run.task_type is not task_type(data):
-        unshared = sorted(set(run.classes) ^ set(data.classes))
-        detail = f"only one has {unshared[0]!r}" if unshared else "their order or their task differs"
-        raise MtutError(f"{name}: its classes are not those of {data.name}: {detail}")
-    for option, wanted in [
-        ("aligned", options.aligned),
-        ("keep_size", options.keep_size or None),
-        ("handed", options.handed),
-    ]:
-        if wanted not in (None, getattr(run.model.task, option)):
-            raise MtutError(f"{name}: it was trained with {option}={not wanted}, and the mixture must be too")
-    # A test mesh that is also in the training set is left out of every score anyway.
-    cluster = clusters_of(data.test + data.train)
-    test = list(compress(data.test, ~np.isin(cluster[: len(data.test)], cluster[len(data.test) :])))
-    if leaked := int((~run.record.unseen([example for example in test if not example.predicted])).sum()):
-        hint = f"for its own split, use --data {run.record.data} --seed {run.record.seed}"
-        raise MtutError(f"{name}: it was trained on {leaked} of the test meshes of {data.name}; {hint}")
-
-
-def _check_same_task(runs: dict[int, Run]) -> None:
-    for a, b in pairwise(sorted(runs)):
-        first, second = asdict(runs[a].model.task), asdict(runs[b].model.task)
-        for key in first:
-            if first[key] != second[key] and key not in ("all_outwards", "keep_debris"):
-                raise MtutError(f"experts {a + 1} and {b + 1} cannot be mixed: {key} is {first[key]} and {second[key]}")

@@ -32,10 +32,11 @@ CLASSIFYING["hmc", "paper"] = _options(PLAIN_ADAM, epochs=40, rate=5e-3, layers=
 SEGMENTING["hmc", "laptop"] = _options(copies=8, batch_size=2, epochs=20, min_steps=1000)
 
 # NGD-Transformer. With the leeway of 1.5, `paper` keeps a mesh to the published 2,048 to 8,192 vertices.
-NGD_PAPER = _options(PLAIN_ADAM, rate=8e-4, faces=(6144, 10922), copies=1, threads=None)
+NGD_PAPER = _options(PLAIN_ADAM, rate=8e-4, faces=(6144, 10922), threads=None)
+NGD_PAPER |= _options(up_pooling="kept", noise=0.0, skip=False, rescaled=False, final_norm=False, read_local=False)
 CLASSIFYING["ngd", "smoke"] = _options(epochs=3, rate=5e-3, copies=1, width=16, keep=2, local_layers=1)
 CLASSIFYING["ngd", "laptop"] = _options(epochs=30, min_steps=4000, copies=1)
-CLASSIFYING["ngd", "paper"] = _options(NGD_PAPER, epochs=100, width=128, keep=8, up_pooling="kept", noise=0.0)
+CLASSIFYING["ngd", "paper"] = _options(NGD_PAPER, epochs=100, width=128, keep=8)
 SEGMENTING["ngd", "laptop"] = _options(
     copies=8, batch_size=2, epochs=36, min_steps=1400, votes=7, spin_radius=0.12, noise=0.1
 )
@@ -49,12 +50,14 @@ PAPER = _options(PLAIN_ADAM, threads=None)
 
 NARROW_CNN = _options(batch_norm=True, signed=True)
 CLASSIFYING["meshcnn", "smoke"] = _options(SMOKE, NARROW_CNN, widths=(16, 32), keep=(0.6, 0.3), units=1)
-CLASSIFYING["meshcnn", "laptop"] = _options(LAPTOP, NARROW_CNN, min_steps=3400, rate=5e-3, widths=(32, 32, 48, 64))
+CLASSIFYING["meshcnn", "laptop"] = _options(
+    LAPTOP, NARROW_CNN, min_steps=3400, rate=5e-3, widths=(32, 32, 48, 64), fade=0.3
+)
 CLASSIFYING["meshcnn", "paper"] = _options(
     PAPER, epochs=200, batch_size=16, rate=2e-4, schedule="hold, then fall", flips=0.2
 )
 SEGMENTING["meshcnn", "laptop"] = _options(
-    LAPTOP_PARTS, widths=(24, 32, 64, 96), keep=(0.5, 0.2, 0.08), units=1, batch_norm=False, context=True
+    LAPTOP_PARTS, widths=(24, 32, 64, 96), keep=(0.5, 0.2, 0.08), units=1, batch_norm=False, context=True, fade=0.0
 )
 SEGMENTING["meshcnn", "paper"] = _options(
     epochs=600, flips=0.0, batch_size=12, rate=1e-3, widths=(32, 64, 128, 256), keep=(0.79, 0.59, 0.26)
@@ -106,15 +109,11 @@ WALK_GATE: dict[str, Options] = {
     "laptop": _options(width=32, layers=1, heads=2, hidden=64, features="invariant"),
     "paper": {},
 }
+PAPER_RATES = _options(rate=1e-4, gate_rate=1e-4, imitation_rate=1e-4)
+OUR_ADDITIONS = _options(entropy=1.0, reward="probability", improvement=True, doubt=0.7)
 MIXTURE_OPTIONS: dict[str, Options] = {
-    "smoke": _options(epochs=2, batch_size=8, rate=1e-3, imitation=1, doubt=0.7),
-    "laptop": _options(epochs=1, min_steps=150, batch_size=16, rate=3e-4, imitation=5, doubt=0.7),
-    "paper": _options(
-        PAPER, epochs=15, batch_size=16, rate=1e-4, gate_rate=1e-4, imitation_rate=1e-4, clip=1.0, imitation_meshes=None
-    ),
+    "smoke": _options(OUR_ADDITIONS, epochs=2, batch_size=8, rate=1e-3, imitation=1),
+    "laptop": _options(OUR_ADDITIONS, epochs=1, min_steps=150, batch_size=16, rate=3e-4, imitation=5, safeguard=True),
+    "paper": _options(PAPER, PAPER_RATES, epochs=15, batch_size=16, clip=1.0, imitation_meshes=None, cap=False),
 }
-SEGMENTING_MIXTURE: dict[str, Options] = {
-    "smoke": _options(reward="edge"),
-    "laptop": _options(reward="edge", batch_size=4, imitation=3, imitation_meshes=150),
-    "paper": _options(reward="edge"),
-}
+SEGMENTING_MIXTURE = {"laptop": _options(batch_size=4, imitation=3, imitation_meshes=150), "paper": {"reward": "edge"}}

@@ -5,7 +5,7 @@ import math
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -63,6 +63,12 @@ class Recipe:
     threads: int | None = 1  # torch's CPU threads; None leaves them alone
     settings: dict[str, Any] = field(default_factory=dict)
     schedule: str | None = None  # one of `SCHEDULES`, in place of one cycle or a constant rate
+    unused: ClassVar[tuple[str, ...]] = ()  # fields that do not apply
+
+    def as_changes(self) -> dict[str, Any]:
+        """The changes that turn any preset into this recipe."""
+        names = [f.name for f in fields(self) if f.name != "settings"]
+        return {name: getattr(self, name) for name in names if name not in self.unused} | self.settings
 
     def length(self, meshes: int) -> tuple[int, int]:
         """The batches in an epoch, and the epochs."""
@@ -92,7 +98,11 @@ class MixtureRecipe(Recipe):
     # where meshes come in groups, held-out ones.
     signal: str | None = None
     reward: str = "accuracy"  # one of `REWARDS`
+    improvement: bool = False  # whether the agent gets the change in that score, or the score itself
+    entropy: float = 0.0  # the first weight of the gate's entropy, which falls to 0 over most of the run
     doubt: float = 0.0  # see `Mixture`
+    safeguard: bool = False  # whether the best expert replaces a mixture that does worse on validation meshes
+    unused = ("faces", "copies", "votes", "smoothing")
 
     def build_gate(self, task: Task, outputs: int) -> Model:
         return GATES[self.gate](replace(task, classes=outputs, segment=False), **self.settings)
@@ -150,8 +160,8 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     elif gate == "walks":
         options = presets.WALK_GATE[preset] | options
     if segment:
-        options = options | presets.SEGMENTING_MIXTURE[preset]
-    for name in {"faces", "copies", "votes", "smoothing"} & changes.keys():
+        options = options | presets.SEGMENTING_MIXTURE.get(preset, {})
+    for name in changes.keys() & MixtureRecipe.unused:
         raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
 
     recipe = _apply_changes(MixtureRecipe, GATES[gate], options, changes)
@@ -161,15 +171,19 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     is_fixed = isinstance(recipe.balance, int | float) and -1 <= recipe.balance <= 1
     if not is_fixed and recipe.balance not in ("sac", "random"):
         raise MtutError(f"balance must be sac, random, or a number from -1 to 1, not {recipe.balance!r}")
-    if not 0 <= recipe.doubt <= 1:
-        raise MtutError(f"doubt must be from 0 to 1, not {recipe.doubt}")
+    if not 0 <= recipe.doubt <= 1 or recipe.entropy < 0:
+        raise MtutError(f"doubt must be from 0 to 1, and entropy at least 0, not {recipe.doubt} and {recipe.entropy}")
     return recipe
+
+
+def default_settings(model: type[Model]) -> dict[str, Any]:
+    return {a.name: a.default for a in inspect.signature(model).parameters.values() if a.default is not a.empty}
 
 
 def _apply_changes(recipe_class: type[R], model: type[Model], options: presets.Options, changes: presets.Options) -> R:
     """Sort a preset's `options` and the user's `changes` into the recipe's fields and the model's settings."""
     arguments = list(inspect.signature(model).parameters.values())[1:]  # all but the task
-    settings = {a.name: options.get(a.name, a.default) for a in arguments if a.default is not a.empty}
+    settings = {name: options.get(name, default) for name, default in default_settings(model).items()}
     field_names = [f.name for f in fields(recipe_class) if f.name != "settings"]
     if unknown := changes.keys() - {*field_names, *(argument.name for argument in arguments)}:
         raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*field_names, *settings])}")

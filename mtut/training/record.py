@@ -16,11 +16,11 @@ from mtut.model import Task
 from mtut.progress import progress
 from mtut.registry import MIXTURE
 from mtut.storage import digest
-from mtut.training.recipes import MixtureRecipe, Recipe
+from mtut.training.recipes import MODELS, MixtureRecipe, Recipe, default_settings
 
 FORMAT = 2
 # The fields that may differ between two records of the same run.
-INCIDENTAL = ("format", "mtut", "history", "group", "seen", "weights", "shapes")
+INCIDENTAL = ("format", "mtut", "history", "group", "seen", "fallback", "weights", "shapes")
 
 
 @dataclass
@@ -79,6 +79,7 @@ class Record(Mapping[str, Any]):
     seen: Seen | None = None  # format 1 has none
     start: Start | None = None
     experts: list[ExpertRecord] | None = None
+    fallback: int | None = None  # the position of the expert that answers alone, if the mixture did worse
     weights: str | None = None  # once saved, the digests of the two tensor files
     shapes: str | None = None
 
@@ -112,6 +113,8 @@ class Record(Mapping[str, Any]):
         if fields.pop("format") == 1:
             fields["task"] |= {"all_outwards": True, "keep_debris": fields["task"]["segment"]}  # which may be parts
             fields["classes"] = [compose(name) for name in fields["classes"]]
+            for trained in (fields, *fields.get("experts", ())):
+                trained["recipe"]["settings"] = _added_settings(trained) | trained["recipe"]["settings"]
         recipe_class = MixtureRecipe if fields["model"] == MIXTURE else Recipe
         fields["recipe"] = recipe_class(**fields["recipe"])
         fields["task"] = Task(**fields["task"])
@@ -169,3 +172,9 @@ class Record(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.to_dict())
+
+
+def _added_settings(trained: dict[str, Any]) -> dict[str, Any]:
+    """The defaults of a network's or a gate's settings, at which those that were added since format 1 are off."""
+    name = trained["recipe"].get("gate", trained["model"])
+    return default_settings(MODELS[name]) if name in MODELS else {}

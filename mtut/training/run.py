@@ -23,7 +23,7 @@ from mtut.progress import progress
 from mtut.storage import digest, json_bytes, write_files
 from mtut.tasks import Result, TaskType, task_type
 from mtut.training.devices import choose_device, cpu_threads
-from mtut.training.novelty import NoveltyDetector, part_layout, reference_examples, signature
+from mtut.training.novelty import NoveltyDetector, boundary_length, part_layout, reference_examples, signature
 from mtut.training.preprocess import (
     Source,
     cleaned,
@@ -186,9 +186,9 @@ class Run:
         self.novelty = NoveltyDetector(signatures, *np.tile(numbers, len(versions)))
         if self.model.task.segment:
             logits = self.infer_working(prepare(self.model, examples), refine=False, voting=False)
-            self.novelty.parts = np.array(
-                list(map(part_layout, working_meshes(self.model, examples), logits)), np.float16
-            )
+            working = list(working_meshes(self.model, examples))
+            self.novelty.parts = np.array(list(map(part_layout, working, logits)), np.float16)
+            self.novelty.boundaries = np.array(list(map(boundary_length, working)), np.float16)
 
     # Evaluating
 
@@ -307,7 +307,9 @@ def _build_model(record: Record, own_classes: Sequence[type[Model]]) -> Model:
         matching = [own for own in own_classes if own.__name__ == expert.model]
         experts.append(_build_network(expert.model, record.task, expert.recipe, matching))
         votes.append(expert.recipe.votes)
-    return record.recipe.build_mixture(record.task, experts, votes)
+    mixture = record.recipe.build_mixture(record.task, experts, votes)
+    mixture.fall_back_on(record.fallback)
+    return mixture
 
 
 def _build_network(name: str, task: Task, recipe: Recipe, own_classes: Sequence[type[Model]]) -> Model:

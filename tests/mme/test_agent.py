@@ -5,7 +5,7 @@ import torch
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common import env_checker
 
-from mtut.mme import Mixture, WalkGate
+from mtut.mme import Mixture, WalkGate, rewards
 from mtut.mme.agent import step_function
 from mtut.mme.environment import ExpertEnvironment, StepData
 from mtut.model import Task
@@ -51,12 +51,12 @@ def test_a_step_trains_the_gate_and_every_expert_and_reset_undoes_it(environment
 
 @pytest.mark.parametrize("gate_meshes", [False, True])
 def test_a_steps_reward_depends_on_its_own_action(environment, gate_meshes):
-    stepped, rewards = environment(gate_meshes), []
+    stepped, earned = environment(gate_meshes), []
     stepped.reward = lambda v, batch: float(v[:, 0].mean())  # accuracy is too coarse to show one update
     for balance in (-1.0, 1.0):
         stepped.reset()
-        rewards.append(stepped.step(np.array([balance]))[1])
-    assert rewards[0] != rewards[1]
+        earned.append(stepped.step(np.array([balance]))[1])
+    assert earned[0] != earned[1]
 
 
 class Hill(gymnasium.Env):
@@ -86,3 +86,22 @@ def test_the_agent_finds_a_known_best_lambda_within_a_laptop_run(best):
     assert len(hill.actions) == steps
     assert np.mean(hill.actions[-50:]) == pytest.approx(best, abs=0.15)
     assert np.std(hill.actions[-50:]) < 0.35  # at random it would be 0.58
+
+
+def test_the_scaled_agent_finds_a_hill_however_low_it_is():
+    hill = Hill(0.4)
+    advance = step_function("sac", gymnasium.wrappers.TransformReward(hill, lambda r: r / 100), 150, 0, scaled=True)
+    for _ in range(150):
+        advance()
+    assert np.mean(hill.actions[-50:]) == pytest.approx(0.4, abs=0.15)
+    assert np.std(hill.actions[-50:]) < 0.35
+
+
+@pytest.mark.parametrize("gate_meshes", [False, True])
+def test_an_update_that_changes_no_weight_is_no_improvement(environment, gate_meshes, monkeypatch):
+    stepped = environment(gate_meshes)
+    stepped.reward, stepped.improvement, data = rewards.probability, True, stepped.step_data(0)
+    assert stepped.step(np.zeros(1))[1] != 0
+    monkeypatch.setattr("mtut.layers.norm.BatchNorm.forward", lambda norm, x: x)  # its statistics would still move
+    stepped.step_data = lambda t: data._replace(rates=[0.0])
+    assert stepped.step(np.zeros(1))[1] == 0

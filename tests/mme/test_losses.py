@@ -12,6 +12,7 @@ V = torch.tensor([[[0.5, 0.5]], [[0.8, 0.2]]])  # two experts, one mesh, two cla
 S, Y = torch.tensor([[0.25, 0.75]]), torch.tensor([0])
 BOTH_WAYS = 0.5 * log(0.5 / 0.8) + 0.5 * log(0.5 / 0.2) + 0.8 * log(0.8 / 0.5) + 0.2 * log(0.2 / 0.5)
 WEIGHTED = -0.25 * log(0.5) - 0.75 * log(0.8)
+WEIGHTS_ENTROPY = -0.25 * log(0.25) - 0.75 * log(0.75)
 
 
 def test_equations_1_to_3_by_hand():
@@ -66,3 +67,9 @@ def test_rewards_by_hand():
     fan = Mesh([[0, 0, 0], [1, 0, 0], [0, 1, 0], [-3, 0, 0], [0, -1, 0]], [[0, 1, 2], [0, 2, 3], [0, 3, 4]])
     batch = SimpleNamespace(y=torch.tensor([0, 0, 0]), weight=torch.ones(3), mesh=[fan])
     assert rewards.edge_accuracy(v, batch) == pytest.approx(1 / 4)
+
+
+def test_the_gates_entropy_and_the_probability_reward_by_hand():
+    assert losses.entropy(torch.tensor([[0.25, 0.75], [1.0, 0.0]])).tolist() == pytest.approx([WEIGHTS_ENTROPY, 0])
+    batch = SimpleNamespace(y=torch.tensor([0, 1]), weight=torch.ones(2), num_graphs=2)
+    assert rewards.probability(V[:, 0].numpy(), batch) == pytest.approx((0.5 + 0.2) / 2)

@@ -48,6 +48,9 @@ def test_a_released_run_loses_nothing_when_it_is_saved_again(name, tmp_path):
             assert (tmp_path / file.name).read_bytes() == file.read_bytes(), file.name
     old, new = (json.loads((folder / "run.json").read_text()) for folder in (FIXTURES / name, tmp_path))
     assert new["task"].items() >= old["task"].items()
+    for before, after in zip([old, *old.get("experts", ())], [new, *new.get("experts", ())], strict=True):
+        assert after["recipe"].pop("settings").items() >= before["recipe"].pop("settings").items()
+        assert after.pop("recipe").items() >= before.pop("recipe").items()
     assert new == old | {"format": 2, "task": new["task"]}
     assert_predicts_as_released(load_run(tmp_path), EXPECTED[name])
 

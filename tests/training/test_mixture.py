@@ -11,7 +11,7 @@ from mtut.datasets import load_dataset
 from mtut.model import Model
 from mtut.training import compare, experts_of, gate_weights, load_run, recipe_for, retrieve, train, train_mixture
 from mtut.training.checkpoint import RunFolder
-from mtut.training.recipes import GATES
+from mtut.training.recipes import GATES, mixture_recipe
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +47,13 @@ def test_only_the_chosen_expert_prepares_and_runs_each_mesh(mixture, small, monk
     torch.testing.assert_close(run.logits(meshes), expected, atol=1e-4, rtol=0)
 
 
-def test_the_gate_learns_to_avoid_a_useless_expert_and_the_given_runs_stay_as_they_were(experts, small):
-    useless, before = train("pdmeshnet", small, epochs=1, rate=1e-9), experts[0].logits(small.test)
-    for pair, good in [([useless, experts[0]], 1), ([experts[0], useless], 0)]:
+def test_the_gate_learns_to_avoid_a_useless_expert_and_the_given_runs_stay_as_they_were(toy_run, small):
+    useless, useful = train("pdmeshnet", small, epochs=1, rate=1e-9), load_run(toy_run)
+    before = useful.logits(small.test)
+    for pair, good in [([useless, useful], 1), ([useful, useless], 0)]:
         run = train_mixture(pair, small, epochs=8, balance=0.0, gate_rate=1e-2)
         assert (gate_weights(run, small.test).argmax(axis=1) == good).all()
-    assert torch.equal(experts[0].logits(small.test), before)
+    assert torch.equal(useful.logits(small.test), before)
 
 
 def test_the_comparison_against_a_count_by_hand(mixture, experts, small):
@@ -193,3 +194,72 @@ def test_an_expert_is_trained_again_when_its_recipe_changes(folder, tmp_path):
         train("mme", folder, tmp_path / "mix", experts=["hmc"])
     run = train("mme", folder, tmp_path / "mix", experts=["hmc"], overwrite=True)
     assert run.record.experts[0].recipe == recipe_for("hmc")
+
+
+def test_an_interrupted_overwrite_loses_no_expert_and_a_finished_one_leaves_no_old_one(folder, tmp_path, monkeypatch):
+    def files():
+        return {path: path.read_bytes() for path in [*tmp_path.glob("mix/experts/*/*"), tmp_path / "mix/run.json"]}
+
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    train("mme", folder, tmp_path / "mix", experts=["hmc", "meshwalker", "meshnet"])
+    (tmp_path / "mix/experts/2-meshwalker/notes.txt").write_text("mine")
+    before, options = files(), {"experts": ["hmc"], "seed": 1, "overwrite": True}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mtut.training.mixture.fit_mixture", stop)
+        train("mme", folder, tmp_path / "mix", **options)
+    assert files() == before
+    train("mme", folder, tmp_path / "mix", **options)
+    assert load_run(tmp_path / "mix/experts/1-hmc").record.seed == 1
+    assert sorted(path.name for path in tmp_path.glob("mix/*/*")) == ["1-hmc", "2-meshwalker"]
+    assert [path.name for path in tmp_path.glob("mix/experts/2-*/*")] == ["notes.txt"]
+
+
+def test_an_overwrite_keeps_the_earlier_experts_that_it_was_given(folder, tmp_path):
+    train("mme", folder, tmp_path / "mix", experts=["meshwalker", "hmc"])
+    run = train("mme", folder, tmp_path / "mix", experts=[tmp_path / "mix/experts/2-hmc"], overwrite=True)
+    assert load_run(tmp_path / "mix/experts/2-hmc").record.recipe == run.record.experts[0].recipe
+
+
+class Memoriser(Model):
+    """Learns each training mesh by heart, from a hash of it."""
+
+    def __init__(self, task):
+        super().__init__(task)
+        self.table = torch.nn.Embedding(9973, task.classes)
+
+    def prepare(self, mesh):
+        return Data(x=torch.tensor([int(mesh.digest, 16) % 9973]))
+
+    def forward(self, batch):
+        return 30 * self.table(batch.x)  # and is sure of every answer
+
+
+@pytest.mark.parametrize("validation", [0.0, 0.25])
+def test_the_safeguard_prefers_an_expert_that_generalises_to_one_that_memorises(toy, tmp_path, validation, epochs_run):
+    options = {"validation": validation, "curves": False}
+    pair = [train(Memoriser, toy, epochs=20, rate=1.0, smoothing=0.0, **options), train("hmc", toy, **options)]
+    options |= {"epochs": 2, "gate": "dense", "imitation": 0, "entropy": 0.0, "gate_rate": 1e-2}
+    assert train_mixture(pair, toy, **options).metrics["accuracy"] < pair[1].metrics["accuracy"] - 0.3
+    epochs_run.clear()
+    train_mixture(pair, toy, tmp_path, safeguard=True, **options)
+    assert (len(epochs_run) == 2) == bool(validation)  # with no validation meshes, a trial is trained too
+    run = load_run(tmp_path, Memoriser)
+    assert run.record.fallback == 1 and not list(tmp_path.glob("*/"))
+    torch.testing.assert_close(run.logits(toy.test), pair[1].logits(toy.test), atol=1e-4, rtol=0)
+    assert (gate_weights(run, toy.test[:2]) == [0, 1]).all()
+
+
+def test_the_safeguard_undoes_a_mixing_that_ruins_the_experts_and_keeps_one_that_does_not(toy):
+    expert = train("hmc", toy, validation=0.25)
+    for rate, fallback in [(1.0, 0), (1e-9, None)]:
+        run = train_mixture([expert], toy, validation=0.25, safeguard=True, rate=rate, epochs=1, imitation=0)
+        assert (run.record.fallback, run.metrics["accuracy"]) == (fallback, expert.metrics["accuracy"])
+
+
+def test_no_addition_is_on_under_the_paper_preset():
+    for segment in (False, True):
+        paper, laptop = mixture_recipe("paper", segment), mixture_recipe("laptop", segment)
+        for name in ("entropy", "improvement", "doubt", "safeguard"):
+            assert getattr(laptop, name) and not getattr(paper, name)
