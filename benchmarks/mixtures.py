@@ -19,7 +19,7 @@ from mtut.layers import walks
 from mtut.mesh.remesh import remesh
 from mtut.mesh.walks import JUMP, neighbour_lists, random_walks
 from mtut.model import Task
-from mtut.reproduce.experiments import QUICKEST
+from mtut.reproduce.experiments import EXPERIMENTS
 from mtut.training import MODELS, collate, experts_of, load_run, recipe_for
 from mtut.training.devices import cpu_threads
 from mtut.training.preprocess import prepare_labelled
@@ -94,11 +94,12 @@ def choosing():
 
 def from_cold():
     """SHREC11 10/10 in a new process on one thread, with no unpacked data, no cache and no compiled kernels"""
-    call = f"train({QUICKEST.model!r}, {QUICKEST.data!r}, preset='laptop', device='cpu', **{QUICKEST.changes})"
+    quickest = EXPERIMENTS["experts-shrec11-10"].rows[-1]
+    call = f"train({quickest.model!r}, {quickest.data!r}, preset='laptop', device='cpu', **{quickest.changes})"
     code = f"from mtut.training import train; print({call}.metrics['accuracy'])"
     with tempfile.TemporaryDirectory() as scratch:
         cold = {"MTUT_DATA": scratch, "NUMBA_CACHE_DIR": f"{scratch}/numba", "TQDM_DISABLE": "1"}
         cold |= {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
         started = time.perf_counter()
         accuracy = float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | cold))
-        print(f"  {QUICKEST.label}: {accuracy:.2%} in {time.perf_counter() - started:.0f} s", flush=True)
+        print(f"  {quickest.label}: {accuracy:.2%} in {time.perf_counter() - started:.0f} s", flush=True)

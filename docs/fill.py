@@ -6,11 +6,11 @@ from pathlib import Path
 from statistics import mean
 
 from mtut.reproduce import report, tables
+from mtut.reproduce.claims import published_figure
+from mtut.reproduce.estimates import gain_on_best_expert, scores
 from mtut.reproduce.experiments import experiment_of
 from mtut.reproduce.fingerprint import Fingerprints
 from mtut.reproduce.results import stored_rows
-from mtut.reproduce.rows import PAPERS_EXPERTS
-from mtut.training.comparison import CHOICE
 from mtut.training.run import METRICS, RECORD, SHIPPED
 
 FINGERPRINTS = Fingerprints("laptop")
@@ -21,41 +21,45 @@ BLOCK = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def headline() -> str:
     """The README's table."""
-    return tables.markdown(
-        [
-            ["Model", "Data", "Ours (%)", "Published (%)"],
-            _network_line("HMC", "SHREC11, 16/4", "hmc-shrec11"),
-            _network_line(
-                "NGD-Transformer", "COSEG aliens / chairs / vases, by area; ours are simplified", "ngd-coseg"
-            ),
-            _network_line("NGD-Transformer", "Labeled PSB, mean of 19 categories, by area", "ngd-psb", average=True),
-            _network_line("MeshWalker / MeshCNN / PD-MeshNet / AttWalk", "SHREC11, 10/10", "experts-shrec11-10"),
-            _mixture_line("SHREC11, 10/10", "mme-shrec11-10"),
-            _mixture_line("Cubes", "mme-cubes"),
-            _mixture_line("Human Body, by face", "mme-human"),
-        ]
-    )
+    simplified = "simplified meshes, which are easier"
+    small = "Small experts with extra input features"
+    lines = [
+        _network_line("HMC", "SHREC11, 16/4", "hmc-shrec11", "Our own features and recipe; not blind"),
+        _network_line(
+            "NGD-Transformer", "COSEG aliens / chairs / vases", "ngd-coseg", f"**Not comparable:** {simplified}"
+        ),
+        _network_line(
+            "NGD-Transformer", "Labeled PSB, mean of 19", "ngd-psb", "**Not comparable:** our own split", True
+        ),
+        _network_line(
+            "NGD-Transformer", "ModelNet10", "ngd-modelnet10", "**Not comparable:** a coarse copy, less 72 meshes"
+        ),
+        _network_line("MeshWalker / MeshCNN / PD-MeshNet / AttWalk", "SHREC11, 10/10", "experts-shrec11-10", small),
+        _mixture_line("SHREC11, 10/10", "mme-shrec11-10", f"{small}; stale, as MeshCNN has changed"),
+        _mixture_line("Cubes", "mme-cubes", f"{small}; the gate has another loss, and held-out meshes; not blind"),
+        _mixture_line("Human Body, by face", "mme-human", "**Not comparable:** simplified meshes, and other experts"),
+        _mixture_line(
+            "`mixed`", "mme-mixed", "Our own task, built to show routing; an entropy term and another reward"
+        ),
+    ]
+    return tables.markdown([["Model", "Data", "Ours (%)", "Published (%)", "How ours differs"], *lines])
 
 
-def _network_line(model: str, data: str, name: str, average: bool = False) -> list[str]:
+def _network_line(model: str, data: str, name: str, differences: str, average: bool = False) -> list[str]:
     """Our figures and the published ones, for the experiment's rows that have both."""
-    theirs = {row.label: row.published for row in experiment_of(name).rows if row.published}
+    theirs = {label: figure for label in stored_rows(name, "laptop") if (figure := published_figure(name, label))}
     columns = [[100 * stored_rows(name, "laptop")[label]["accuracy"] for label in theirs], list(theirs.values())]
     if average:
         columns = [[mean(column)] for column in columns]
-    return [model, data, *(" / ".join(f"{figure:.1f}" for figure in column) for column in columns)]
+    return [model, data, *(" / ".join(f"{figure:.1f}" for figure in column) for column in columns), differences]
 
 
-def _mixture_line(data: str, name: str) -> list[str]:
-    experiment = experiment_of(name)
-    row = next(row for row in experiment.rows if row.label == PAPERS_EXPERTS)
-    methods = tables.pooled(stored_rows(name, "laptop")[row.label], experiment.metric)
-    scores = {method: score for method, (score, _, _) in methods.items()}
-    best = max(scores[f"{number}: {expert.model}"] for number, expert in enumerate(row.experts, 1))
-    ours = f"{scores['mixture']:.1f}"
-    if CHOICE in scores:
-        ours = f"{scores[CHOICE]:.1f}; {ours} with a second opinion"
-    return ["MME", f"{data}; its best expert has {best:.1f}", ours, f"{row.published:.1f}"]
+def _mixture_line(data: str, name: str, differences: str) -> list[str]:
+    """The paper's chooser, which asks one expert."""
+    label, metric = experiment_of(name).rows[0].label, experiment_of(name).metric
+    runs, published = report.runs_of(name, label), published_figure(name, label)
+    ours, gain = scores(runs, metric).mean(), gain_on_best_expert(runs, metric)
+    return ["MME", data, f"{ours:.1f}; {gain:+.1f} on its best expert", f"{published or ''}", differences]
 
 
 def shipped():

@@ -22,17 +22,17 @@ from mtut.batches import FACE_MAPS, collate, voted_logits
 from mtut.datasets.catalogue import CATALOGUE
 from mtut.mme import losses
 from mtut.model import Model, Task
-from mtut.reproduce.rows import Row
+from mtut.reproduce.experiments import Row
 from mtut.storage import digest
 from mtut.training.devices import cpu_threads
 from mtut.training.preprocess import prepare_mesh, probe_mesh
-from mtut.training.recipes import GATES, MODELS, MixtureRecipe
+from mtut.training.recipes import GATES, MODELS, MixtureRecipe, default_settings
 
 TOLERANCE = 1e-3  # relative
 CLASSES = 3
 # The fixed mesh cannot show a change to a split, or to how defects are handled. When one alters what a data set gives
 # a model, raise the set's number here, or under (set, "validation") if only its validation split changes.
-REVISIONS = {"ModelNet10_subset": 1, "psb-bearing": 1, ("cubes", "validation"): 1, ("coseg-chairs", "validation"): 1}
+REVISIONS = {"psb-bearing": 1, ("cubes", "validation"): 1, ("coseg-chairs", "validation"): 1}
 
 
 class Fingerprints:
@@ -43,20 +43,20 @@ class Fingerprints:
         self.known: dict[str, Any] = {}
 
     def is_current(self, row: Row, stored: dict[str, Any]) -> bool:
-        """Whether a stored row matches this row. One with no probe is judged by its fingerprint alone."""
-        probe = self.probe(row)
-        before = stored.get("probe", probe)
+        """Whether a stored row matches this row."""
+        probe, before = self.probe(row), stored.get("probe", [])
         same_probe = len(before) == len(probe) and np.allclose(before, probe, rtol=TOLERANCE, atol=1e-6)
         return same_probe and stored["fingerprint"] == self.fingerprint(row)
 
     def fingerprint(self, row: Row) -> str:
         recipe = row.recipe(self.preset)
-        options = asdict(recipe) | {"settings": None, "held_out": row.held_out} | recipe.settings
-        options["revision"] = REVISIONS.get(row.data)
+        options = asdict(recipe) | {"settings": None, "held_out": row.held_out, "revision": REVISIONS.get(row.data)}
         if row.validation or row.held_out:
             options["validation revision"] = REVISIONS.get((row.data, "validation"))
-        # Options that are off are left out, so that adding a new one makes no result stale.
+        # Options that are off and settings at their default are left out, so that a new one makes no result stale.
+        defaults = default_settings(GATES[recipe.gate] if isinstance(recipe, MixtureRecipe) else MODELS[row.model])
         options = {name: value for name, value in options.items() if value}
+        options |= {name: value for name, value in recipe.settings.items() if value != defaults[name]}
         if row.experts:
             inputs = [self.fingerprint(expert) for expert in row.experts]
         else:

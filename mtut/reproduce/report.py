@@ -1,20 +1,24 @@
-"""The reproduction report: a verdict on each published figure, from the stored results."""
+"""The reproduction report: a verdict on each published claim, from the stored results."""
 
-import math
-from statistics import mean, stdev
+from statistics import mean
 from typing import Any
 
-from mtut.reproduce.claims import CLAIMS, DIFFERENCES, Claim
+from mtut.reproduce.claims import BEST_EXPERT, CLAIMS, Claim
+from mtut.reproduce.estimates import Estimate, gain_on_best_expert, over_seeds, scores
 from mtut.reproduce.experiments import experiment_of
 from mtut.reproduce.results import stored_rows
 from mtut.reproduce.tables import markdown
-from mtut.training.comparison import CHOICE
 
-TOLERANCE, NO_CHANGE = 1.0, 0.5  # points
+VERDICTS = "reproduced", "not reproduced", "inconclusive", "not comparable", "not run"
+REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE, NOT_COMPARABLE, NOT_RUN = VERDICTS
+TOLERANCE = 1.0  # points
 RULE = (
-    f"A figure is reproduced if ours is at most {TOLERANCE:g} point below it. An ablation is reproduced if our loss, "
-    f"against the full method, is at least half the published loss, or if both change by under {NO_CHANGE:g}. "
-    "MME is scored as in its paper, by asking one expert for each mesh."
+    "Ours is a mean with a 95% interval: over the seeds or, for a single run, over the test meshes. "
+    f"A figure is reproduced if the whole interval is at most {TOLERANCE:g} point below it, and not reproduced if all "
+    "of it is further below. A gain is not reproduced if the whole interval is under half of it, and otherwise is "
+    f"reproduced if all of it is above 0. A claim of no gain is reproduced if the interval is within ±{TOLERANCE:g}, "
+    "and not reproduced if it is outside. Anything else is inconclusive. With other meshes, another split or another "
+    "metric, a claim is not comparable. MME is scored as in its paper, by asking one expert for each mesh."
 )
 
 
@@ -24,79 +28,72 @@ def runs_of(name: str, label: str, preset: str | None = "laptop") -> list[dict[s
 
 
 def verdict(claim: Claim, preset: str | None = "laptop") -> dict[str, Any]:
-    """The claim beside our figure: its mean, spread over the seeds, change from the full method, and seconds a run."""
-    change = claim.published - claim.full if claim.full else None
+    """The claim beside ours, with its interval. "as measured" is the verdict if differences of data are ignored."""
     row: dict[str, Any] = {
         "source": claim.source,
         "entry": claim.entry,
         "published": claim.published,
+        "is a gain": claim.rival is not None,
         "command": claim.command or f"mtut reproduce {' '.join(claim.experiments)}",
-        "published change": change,
     }
-    ours = _measured(claim, claim.experiments, preset)
-    if not ours:
-        row |= {"verdict": "not run", "reason": claim.lacking or "no result is stored"}
-        if claim.stand_in and (stand_in := _measured(claim, (claim.stand_in,), preset)):
-            row["stand-in's change"] = stand_in["change"]
-        return row
-    if change is None:
-        holds = ours["ours"] >= claim.published - TOLERANCE
-    elif abs(change) < NO_CHANGE:
-        holds = abs(ours["change"]) < NO_CHANGE
+    if ours := _measured(claim, claim.experiments, preset):
+        row |= {"verdict": NOT_COMPARABLE, "reason": claim.not_comparable} if claim.not_comparable else {}
     else:
-        holds = ours["change"] <= change / 2
-    return row | ours | {"verdict": "reproduced" if holds else "not reproduced"}
+        row |= {"verdict": NOT_RUN, "reason": claim.not_run or "no result is stored"}
+        if claim.stand_in and (ours := _measured(claim, (claim.stand_in,), preset)):
+            row["stand-in"] = claim.stand_in
+    if ours:
+        row |= {"ours": ours.mean, "margin": ours.margin, "as measured": judge(claim, ours)}
+        row.setdefault("verdict", row["as measured"])
+    return row
 
 
-def differences(name: str) -> str:
-    """How an experiment's protocol differs from its source's."""
-    return " ".join(text for prefix, text in DIFFERENCES.items() if name.startswith(prefix))
+def judge(claim: Claim, ours: Estimate) -> str:
+    """`RULE`. An estimate with no interval has a margin of NaN, which fails every comparison."""
+    low, high = ours.mean - ours.margin, ours.mean + ours.margin
+    if claim.rival is None:
+        holds, fails = low >= claim.published - TOLERANCE, high < claim.published - TOLERANCE
+    elif claim.published > 0:
+        holds, fails = low > 0, high < claim.published / 2
+    else:
+        holds, fails = low >= -TOLERANCE and high <= TOLERANCE, low > TOLERANCE or high < -TOLERANCE
+    return NOT_REPRODUCED if fails else REPRODUCED if holds else INCONCLUSIVE
 
 
 def verdicts_table(preset: str | None = "laptop") -> str:
     table = [["source", "entry", "published", "ours", "verdict", "command"]]
     for row in (verdict(claim, preset) for claim in CLAIMS):
-        published = f"{row['published']:g}"
-        if row["published change"] is not None:
-            published += f" ({row['published change']:+.1f})"
+        sign = "+" if row["is a gain"] else ""
+        ours = f"{Estimate(row['ours'], row['margin']):{sign}.1f}" if "ours" in row else ""
+        if "stand-in" in row:
+            ours = f"({ours} in `{row['stand-in']}`)"
         outcome = f"{row['verdict']}: {row['reason']}" if "reason" in row else row["verdict"]
-        table.append([row["source"], row["entry"], published, _our_figure(row), outcome, f"`{row['command']}`"])
-    return f"{RULE} Changes are in brackets.\n\n{markdown(table)}\n"
+        table.append([row["source"], row["entry"], f"{row['published']:{sign}g}", ours, outcome, f"`{row['command']}`"])
+    return f"{RULE}\n\n{markdown(table)}\n"
 
 
-def _our_figure(row: dict[str, Any]) -> str:
-    if "stand-in's change" in row:
-        return "({:+.1f} on a stand-in)".format(row["stand-in's change"])
-    if "ours" not in row:
-        return ""
-    text = f"{row['ours']:.1f}"
-    if not math.isnan(row["spread"]):
-        text += f" ± {row['spread']:.1f}"
-    if "change" in row:
-        text += f" ({row['change']:+.1f})"
-    return text
-
-
-def _measured(claim: Claim, names: tuple[str, ...], preset: str | None) -> dict[str, float] | None:
-    """Our figure for a claim, as a mean over the experiments `names`; None unless all of them were run."""
-    by_experiment = [_scores(name, claim.label, claim.metric, preset) for name in names]
-    if not (by_experiment and all(by_experiment)):
+def _measured(claim: Claim, names: tuple[str, ...], preset: str | None) -> Estimate | None:
+    """The mean over the experiments `names`, which count as independent; None unless all of them were run."""
+    estimates, rows = [], []
+    for name in names:
+        labels = [row.label for row in experiment_of(name).rows]
+        if claim.rival != BEST_EXPERT or len({row.data for row in experiment_of(name).rows}) == 1:
+            labels = [claim.label if name in claim.experiments else labels[0]]  # else each row is a category
+        rows += [(name, label) for label in labels]
+    for name, label in rows:
+        metric = claim.metric or experiment_of(name).metric
+        runs = runs_of(name, label, preset)
+        if not runs or (claim.rival not in (None, BEST_EXPERT) and not runs_of(name, claim.rival or "", preset)):
+            return None
+        if claim.rival == BEST_EXPERT:
+            estimates.append(gain_on_best_expert(runs, metric))
+        elif claim.rival:
+            estimates.append(over_seeds(scores(runs, metric) - scores(runs_of(name, claim.rival, preset), metric)))
+        elif len(runs) == 1 and "correct" in runs[0]:
+            share = runs[0][metric]
+            estimates.append(Estimate(100 * share, 196 * (share * (1 - share) / runs[0]["meshes"]) ** 0.5))
+        else:
+            estimates.append(over_seeds(scores(runs, metric)))
+    if not estimates:
         return None
-    by_seed = [mean(scores) for scores in zip(*by_experiment, strict=True)]
-    spread = stdev(by_seed) if len(by_seed) > 1 else math.nan
-    measured = {"ours": mean(by_seed), "spread": spread, "seeds": len(by_seed)}
-    if claim.full:  # compare on the same seeds, since each seed draws its own validation meshes
-        full = _scores(names[0], experiment_of(names[0]).rows[0].label, claim.metric, preset)
-        measured["change"] = measured["ours"] - mean(full[: len(by_seed)])
-    measured["seconds"] = sum(mean(run["seconds"] for run in runs_of(name, claim.label, preset)) for name in names)
-    return measured
-
-
-def _scores(name: str, label: str, metric: str | None, preset: str | None) -> list[float]:
-    """In percent, for each seed. A mixture with a second opinion is scored by its gate's choice alone."""
-    metric, scores = metric or experiment_of(name).metric, []
-    for run in runs_of(name, label, preset):
-        if metric in run:
-            choice = run.get("comparison", {}).get(CHOICE)
-            scores.append(100 * (choice[metric]["score"] if choice else run[metric]))
-    return scores
+    return Estimate(mean(e.mean for e in estimates), sum(e.margin**2 for e in estimates) ** 0.5 / len(estimates))

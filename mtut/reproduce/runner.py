@@ -7,6 +7,7 @@ import shutil
 import statistics
 import time
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,20 @@ import numpy as np
 import torch
 
 from mtut import config
-from mtut.datasets import NAMES, Dataset, load_dataset
+from mtut.datasets import NAMES, Dataset, Example, load_dataset
+from mtut.datasets.licensed import read_3d_future, read_partnet, read_shapenet
 from mtut.mesh import Mesh, random_rotation
 from mtut.mesh.remesh import remesh
-from mtut.reproduce.experiments import experiment_of
+from mtut.reproduce.claims import published_figure
+from mtut.reproduce.experiments import Experiment, Row, experiment_of
 from mtut.reproduce.fingerprint import Fingerprints
 from mtut.reproduce.results import result_path, stored, stored_rows
-from mtut.reproduce.rows import Experiment, Row
 from mtut.storage import digest, write_json
 from mtut.training import Run, choose_device, compare, experts_of, gate_weights, score_retrieval, train, train_mixture
+
+# Human Body, trained on a seeded third of its scanned bodies, and scored on its Adobe characters. The scans show a few
+# people in many poses, so a random validation split would hold out no new body.
+HUMAN_BY_SOURCE = "human-by-source"
 
 
 def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict[str, Any]:
@@ -49,7 +55,7 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
             {
                 "label": row.label,
                 "model": row.model,
-                "published_percent": row.published,
+                "published_percent": published_figure(name, row.label),
                 "accuracy": statistics.mean(accuracies),
                 "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
                 "recipe": asdict(row.recipe(preset)),
@@ -80,12 +86,8 @@ def disturbed(mesh: Mesh, rng: np.random.Generator) -> Mesh:
 
 def _train_and_score(experiment: Experiment, row: Row, seed: int, fingerprints: Fingerprints) -> dict[str, Any]:
     """One seed's scores. A mixture's experts are trained first, or reused, and are not timed."""
-    # Where the experts have only one seed, every seed of their mixture shares them and their split.
-    split_seed = seed if not row.experts or seed in row.experts[0].seeds else row.experts[0].seeds[0]
-    experts = [
-        _train(expert, _data(expert, split_seed), split_seed, fingerprints, reuse=True) for expert in row.experts
-    ]
-    started, data = time.perf_counter(), _data(row, split_seed)
+    experts = [_train(expert, _data(expert, seed), seed, fingerprints, reuse=True) for expert in row.experts]
+    started, data = time.perf_counter(), _data(row, seed)
     run = _train(row, data, seed, fingerprints, **({"experts": experts} if experts else {}))
     scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
     # If the run was resumed, our clock has missed its earlier epochs.
@@ -96,10 +98,15 @@ def _train_and_score(experiment: Experiment, row: Row, seed: int, fingerprints: 
     if experts:
         choices = gate_weights(run, getattr(data, split)).argmax(axis=1)
         scores["chosen"] = np.bincount(choices, minlength=len(experts)).tolist()
-        scores["mean_lambda"] = statistics.mean(step["lambda"] for epoch in run.history for step in epoch["steps"])
-        if experiment.compared:
+        lambdas = [step["lambda"] for epoch in run.history for step in epoch["steps"]]
+        tenths = np.array_split(lambdas, min(10, len(lambdas)))
+        scores["lambda_by_tenth"] = [f"{tenth.mean():.2f} {tenth.std():.2f}" for tenth in tenths]  # mean, deviation
+        in_detail = experiment.routing and row is experiment.rows[0]
+        if experiment.compared or in_detail:
             alone = [_train_further(expert, row, data, seed, fingerprints.preset) for expert in experts]
             scores["comparison"] = compare(run, experts, data, split, alone)
+        if in_detail:
+            scores["by_class"] = _by_class(run, experts, run.record.only_unseen(getattr(data, split)))
     elif data.segment:
         scores["accuracy_unrefined"] = run.evaluate(data, split, refine=False)["accuracy"]
     for suffix, probabilities in [("", False), ("_probabilities", True)]:
@@ -114,9 +121,38 @@ def _train_and_score(experiment: Experiment, row: Row, seed: int, fingerprints: 
     return scores
 
 
+def _by_class(run: Run, experts: list[Run], examples: list[Example]) -> dict[str, str]:
+    """For each class, 3 J counts: the meshes sent to each expert, and those that each gets right before and after."""
+    y = np.array([run.classes.index(example.label) for example in examples])
+    chosen = gate_weights(run, examples).argmax(axis=1) == np.arange(len(experts))[:, None]
+    right = [expert.logits(examples).argmax(dim=1).numpy() == y for expert in (*experts, *experts_of(run))]
+    counts = np.vstack([chosen, right])
+    return {run.classes[label]: " ".join(map(str, counts[:, y == label].sum(axis=1))) for label in np.unique(y)}
+
+
 def _data(row: Row, seed: int) -> Dataset:
-    data = load_dataset(row.data if row.data in NAMES else config.data_folder() / row.data, seed)
-    return replace(data, test=[]).with_validation(row.validation, seed) if row.validation else data
+    data = _load(row.data, config.data_folder(), 0)
+    if data.drawn:
+        data = _load(row.data, config.data_folder(), seed)
+    if row.data == HUMAN_BY_SOURCE:
+        adobe = [example for example in data.train if example.path.name.startswith("adobe")]
+        others = [example for example in data.train if example not in adobe]
+        third = sorted(np.random.default_rng(seed).permutation(len(others))[::3])
+        return replace(data, train=[others[i] for i in third], validation=adobe, test=[])
+    if row.validation:
+        return replace(data, test=[]).with_validation(row.validation, seed)
+    return data
+
+
+@lru_cache(maxsize=2)  # the rows of an experiment read the same meshes
+def _load(name: str, root: Path, seed: int) -> Dataset:
+    if name.startswith("partnet-"):
+        _, category, level = name.split("-")
+        return read_partnet(root, category, int(level))
+    if reader := {"3d-future": read_3d_future, "shapenet": read_shapenet}.get(name):
+        return reader(root)
+    name = "human" if name == HUMAN_BY_SOURCE else name
+    return load_dataset(name if name in NAMES else root / name, seed)
 
 
 def _run_folder(row: Row, seed: int, fingerprints: Fingerprints) -> Path:
@@ -136,6 +172,7 @@ def _train(row: Row, data: Dataset, seed: int, fingerprints: Fingerprints, **opt
 def _train_further(expert: Run, row: Row, data: Dataset, seed: int, preset: str | None) -> Run:
     """The control: the expert alone, trained on the mixture's schedule. That is a mixture with only one expert."""
     control: dict[str, Any] = {"gate": "dense", "imitation": 0, "balance": 0.0, "signal": "training", "curves": False}
+    control |= {"safeguard": False, "improvement": False}
     training_only = replace(data, validation=[], test=[])
     return experts_of(train_mixture([expert], training_only, preset=preset, seed=seed, **row.changes | control))[0]
 

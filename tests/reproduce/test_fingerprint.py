@@ -5,13 +5,14 @@ from torch import nn
 from mtut.experts.meshformer import Relation
 from mtut.hmc import HMC, HMCLayer
 from mtut.model import Model
+from mtut.reproduce.claims import published_figure
 from mtut.reproduce.experiments import EXPERIMENTS
 from mtut.reproduce.fingerprint import Fingerprints
 from mtut.reproduce.results import stored_rows
 from mtut.training import MODELS
 
-# The results on this set wait for a rerun, and the docs mark them STALE.
-STALE_DATA = {"ModelNet10_subset"}
+# These rows wait for a rerun, and the docs mark them STALE.
+STALE = {("mme-shrec11-10", "the paper's three")}
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +31,8 @@ def test_the_committed_results_are_current(name, fingerprints):
     assert list(results) == [row.label for row in EXPERIMENTS[name].rows]
     for row in EXPERIMENTS[name].rows:
         result, advice = results[row.label], f"run `mtut reproduce {name} --stale`"
-        assert result["probe"] == pytest.approx(fingerprints.probe(row), rel=1e-3), advice
-        assert fingerprints.is_current(row, result) != (row.data in STALE_DATA), advice
-        assert result["published_percent"] == row.published
+        assert fingerprints.is_current(row, result) != ((name, row.label) in STALE), advice
+        assert result["published_percent"] == published_figure(name, row.label)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_an_edited_expert_makes_its_mixture_stale_and_nothing_else(monkeypatch):
     forward = Relation.forward
     monkeypatch.setattr(Relation, "forward", lambda *arguments: 0.9 * forward(*arguments))
     assert not is_current("mme-human")
-    assert is_current("mme-shrec11-10")
+    assert is_current("mme-shrec11")
 
 
 class Elsewhere(HMC):
