@@ -78,7 +78,9 @@ def server(home):
 
 
 @pytest.mark.parametrize(
-    "content", [tar(), tar(mode="w:xz"), seven_zipped(), zipped(FILES | {"__MACOSX/._a.obj": b""})], ids=len
+    "content",
+    [tar(), tar(mode="w:xz"), seven_zipped(), zipped(FILES | {"__MACOSX/._a.obj": b""})],
+    ids=["gz", "xz", "7z", "zip"],
 )
 def test_downloads_once(server, home, content):
     server.pages["/official"] = content

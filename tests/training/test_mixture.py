@@ -239,12 +239,16 @@ class Memoriser(Model):
 @pytest.mark.parametrize("validation", [0.0, 0.25])
 def test_the_safeguard_prefers_an_expert_that_generalises_to_one_that_memorises(toy, tmp_path, validation, epochs_run):
     options = {"validation": validation, "curves": False}
-    pair = [train(Memoriser, toy, epochs=20, rate=1.0, smoothing=0.0, **options), train("hmc", toy, **options)]
-    options |= {"epochs": 2, "gate": "dense", "imitation": 0, "entropy": 0.0, "gate_rate": 1e-2}
+    pair = [
+        train(Memoriser, toy, epochs=20, rate=1.0, smoothing=0.0, weight_decay=0.0, **options),
+        train("hmc", toy, **options),
+    ]
+    assert pair[0].history[-1]["accuracy"] == 1
+    options |= {"epochs": 6, "gate": "dense", "imitation": 0, "entropy": 0.0, "gate_rate": 1e-2}
     assert train_mixture(pair, toy, **options).metrics["accuracy"] < pair[1].metrics["accuracy"] - 0.3
     epochs_run.clear()
     train_mixture(pair, toy, tmp_path, safeguard=True, **options)
-    assert (len(epochs_run) == 2) == bool(validation)  # with no validation meshes, a trial is trained too
+    assert (len(epochs_run) == 6) == bool(validation)  # with no validation meshes, a trial is trained too
     run = load_run(tmp_path, Memoriser)
     assert run.record.fallback == 1 and not list(tmp_path.glob("*/"))
     torch.testing.assert_close(run.logits(toy.test), pair[1].logits(toy.test), atol=1e-4, rtol=0)
