@@ -31,7 +31,7 @@ from mtut.ngd import NGDTransformer
 from mtut.ngd.transformer import Encoder
 from mtut.reproduce.runner import hardware
 from mtut.training import prepare, train
-from mtut.training.presets import PLAIN_ADAM
+from mtut.training.recipes import PRESETS
 
 
 def lifting():
@@ -75,7 +75,8 @@ def epoch():
             optimiser.step()
 
     report("TopoModelX, one mesh a step", theirs := seconds(through_topomodelx, 2), theirs)
-    same = PLAIN_ADAM | {"rate": 1e-3, "width": 60, "layers": 1, "epochs": 3, "aligned": True, "device": "cpu"}
+    same = PRESETS["shared"]["plain Adam"] | {"clip": None, "rate": 1e-3, "width": 60, "layers": 1, "epochs": 3}
+    same |= {"aligned": True, "device": "cpu"}
     for batch_size, threads in [(1, 1), (4, 1), (16, None)]:
         untested = Dataset(data.name, data.classes, data.train, [])
         run = train("hmc", untested, preset="laptop", batch_size=batch_size, threads=threads, **same)

@@ -6,12 +6,21 @@ C classes and d channels.
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 __version__ = "0.1.0"
+ON_COMMAND_LINE = ContextVar("on the command line", default=False)
 
 
 class MtutError(ValueError):
     """A fault in the user's input. Its message is one line that names the file or setting, and the cause."""
+
+
+def option(name: str, value: object = True) -> str:
+    """An option as the user would type it, for a message: `--keep-size` in a shell, and `keep_size=True` in Python."""
+    if ON_COMMAND_LINE.get():
+        return f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
+    return f"load_dataset(..., {name}={value!r})" if name in ("labels", "group") else f"{name}={value!r}"
 
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:

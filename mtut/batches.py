@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data
 
 from mtut.model import Model
 
-FACE_MAPS = ["working_face", "file_face", "area_share"]  # added by `mtut.tasks.Segmentation`; no model reads them
+FACE_MAPS = ["working_points", "working_faces", "file_face", "area_share"]  # added to segment; no model reads them
 
 
 def collate(

@@ -14,29 +14,17 @@ from mtut.mesh import Mesh, random_rotation
 
 @dataclass(frozen=True)
 class Task:
-    """What the data asks of a model.
+    """What the data asks of a model."""
 
-    Attributes:
-        classes: How many classes, or parts, there are.
-        aligned: Whether all meshes have the same orientation.
-        segment: Whether every face gets a label, or the whole mesh one.
-        faces: The working size, to which meshes far from it are remeshed. None takes them as they are.
-        watertight: Whether every mesh is first replaced by a closed skin, as for polygon soup.
-        keep_size: Whether the labels may depend on a mesh's size, in the units of its file.
-        handed: Whether they depend on left and right.
-        keep_debris: Whether they depend on tiny pieces, which are otherwise dropped.
-        all_outwards: Whether open sheets and cavities are turned outwards, as runs of format 1 were trained.
-    """
-
-    classes: int
-    aligned: bool = False
-    segment: bool = False
-    faces: int | None = None
-    watertight: bool = False
-    keep_size: bool = False
-    handed: bool = False
-    keep_debris: bool = False
-    all_outwards: bool = False
+    classes: int  # how many classes, or parts, there are
+    aligned: bool = False  # whether all meshes have the same orientation
+    segment: bool = False  # whether every face gets a label, or the whole mesh one
+    faces: int | None = None  # the working size, to which meshes far from it are remeshed; None takes them as they are
+    watertight: bool = False  # whether every mesh is first replaced by a closed skin, as for polygon soup
+    keep_size: bool = False  # whether the labels may depend on a mesh's size, in the units of its file
+    handed: bool = False  # whether they depend on left and right
+    keep_debris: bool = False  # whether they depend on tiny pieces, which are otherwise dropped
+    all_outwards: bool = False  # whether open sheets and cavities are turned outwards, as in runs of format 1
 
 
 class Model(nn.Module):
@@ -46,6 +34,7 @@ class Model(nn.Module):
     """
 
     classifies, segments = True, False  # whether `forward` can give a row for each mesh, and for each face
+    prepared_by: tuple[str, ...] | None = None  # the attributes that `prepare` reads: see `preparation`
     test_seed = 0  # seeds `sample` at prediction time
 
     def __init__(self, task: Task) -> None:
@@ -58,7 +47,7 @@ class Model(nn.Module):
 
     def preparation(self) -> dict[str, Any] | None:
         """Every setting that `prepare` reads, to key the disk cache. None turns that cache off."""
-        return None
+        return None if self.prepared_by is None else {name: getattr(self, name) for name in self.prepared_by}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """Augmentation or walks, drawn each time a mesh is used. `data` is a shallow copy: never edit its tensors.
@@ -77,7 +66,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def embed(self, batch: Batch) -> Tensor:
-        """(B, d) a descriptor of each mesh; by default its class probabilities."""
+        """(B, d) a descriptor of each mesh; by default its class probabilities, for each of its rows."""
         return self(batch).softmax(dim=1)
 
     def loss(self, logits: Tensor, batch: Batch, smoothing: float) -> Tensor:

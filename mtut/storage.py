@@ -1,12 +1,18 @@
 """Writing files so that an interrupt, or a second process, never leaves half of one."""
 
+import csv
 import hashlib
+import io
 import json
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+# Text that a spreadsheet would run as a formula, or would change into a date or another number, such as 1-2 or 007.
+UNSAFE_CELL = re.compile(r"\s*[=+\-@].*|[\t\r].*|(?!(0|[1-9]\d{0,10})$)\d[\d\s.,:/%eE+-]*", re.DOTALL)
 
 
 @contextmanager
@@ -45,6 +51,16 @@ def write_json(target: Path, value: Any) -> None:
 
 def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=1) + "\n").encode()
+
+
+def csv_bytes(rows: Sequence[dict[str, Any]]) -> bytes:
+    """A table for a spreadsheet, in UTF-8 with a byte-order mark. An `UNSAFE_CELL` gets an apostrophe in front."""
+    text, columns = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
+    for row in [{name: name for name in columns}, *rows]:
+        cells = map(row.get, columns)
+        safe = [f"'{cell}" if isinstance(cell, str) and UNSAFE_CELL.fullmatch(cell) else cell for cell in cells]
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerow(safe)
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
 def digest(value: Any) -> str:

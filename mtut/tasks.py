@@ -9,15 +9,12 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from scipy.spatial import ConvexHull
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mtut import MtutError
-from mtut.datasets import Dataset, Example
-from mtut.datasets.parts import PartsExample, Truth
-from mtut.mesh import Mesh
-from mtut.mesh.core import sum_rows
-from mtut.mesh.remesh import closest
+from mtut.datasets import Dataset, Example, PartsExample, Truth
+from mtut.mesh import normalise, sum_rows
 from mtut.model import Task
 from mtut.retrieval import scores_per_query
 
@@ -30,36 +27,14 @@ class Classification:
     """One label for each mesh. `Segmentation` has the same methods, which are described here."""
 
     does, verb, labels = "classifies", "classify", "classes"  # for messages; `does` is also a flag on `Model`
+    metric, whole_meshes = "accuracy by mesh", True
     stretch = 0.08  # the deviation of a training copy's scale along each axis: small, as proportions may define a class
 
     # Targets
 
-    def face_maps(self, mesh: Mesh, working: Mesh) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest face of `working` to each face of `mesh`, and the reverse. A class needs neither."""
-        return np.arange(0), np.arange(0)
-
-    def attach_face_maps(self, data: Data, working: Mesh, to_working: np.ndarray, to_source: np.ndarray) -> None:
-        """Keep those maps in a model's prepared `data`."""
-
-    def extend_face_maps(self, data: Data, mesh: Mesh) -> None:
-        """Make the maps lead to the faces of the file, and not to those of the repaired `mesh`."""
-
     def targets(self, data: Data, example: Example, classes: list[str]) -> tuple[Tensor, Tensor]:
         """The class number y (rows,) for each row of a mesh's logits, and the rows' weights, which add up to 1."""
         return torch.tensor([classes.index(example.label)]), torch.ones(1)
-
-    def check_training_set(self, data: Dataset) -> None:
-        """Raise an error if some class cannot be learned."""
-        if missing := sorted(set(data.classes) - self.classes_in(data.train)):
-            raise MtutError(f"{data.name}: these classes have no training mesh: {', '.join(missing)}")
-
-    def rows(self, data: Data) -> int:
-        """How many rows of logits a model gives for this prepared mesh."""
-        return 1
-
-    def to_file(self, logits: Tensor, data: Data) -> Tensor:
-        """Carry one mesh's logits from its working mesh back to its file."""
-        return logits
 
     # Scoring
 
@@ -72,20 +47,17 @@ class Classification:
         right = [classes[p.argmax()] == example.label for p, example in zip(probabilities, examples, strict=True)]
         return {"accuracy": np.array(right, float)}
 
-    def metrics(
-        self, probabilities: Sequence[np.ndarray], examples: Sequence[Example], classes: list[str], unseen: np.ndarray
-    ) -> dict[str, Any]:
-        """Summarise `score` over the `unseen` examples. "accuracy_with_left_out" is over all of them."""
-        right = self.score(probabilities, examples, classes)["accuracy"]
-        wrong = np.flatnonzero(unseen & (right == 0)).tolist()
-        mistakes = Counter((examples[i].label, classes[probabilities[i].argmax()]) for i in wrong)
-        return {
-            "accuracy": float(right[unseen].mean()),
-            "metric": "accuracy by mesh",
-            "correct": int(right[unseen].sum()),
-            "mistakes": [[label, guess, count] for (label, guess), count in mistakes.most_common()],
-            "accuracy_with_left_out": float(right.mean()),
-        }
+    def truth(self, example: Example, classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The class number (rows,) of each row of a file's logits, and the rows' weights in its accuracy."""
+        return np.array([classes.index(example.label)]), np.ones(1)
+
+    def measures(self, example: Example, aligned: bool) -> np.ndarray:
+        """(rows, 7) for a linear model: logarithms of the area and volume, the convex hull's, and three extents."""
+        area, mesh = example.mesh.areas.sum(), normalise(example.mesh, turn=not aligned)
+        hull = ConvexHull(np.r_[mesh.vertices, 1e-3 * np.eye(3)], qhull_options="QJ")  # never flat
+        volume = abs((mesh.centres * mesh.area_vectors).sum() / 3)
+        at_unit_area = np.r_[volume, hull.area, hull.volume, np.ptp(mesh.vertices, axis=0)]
+        return np.log(np.r_[area, at_unit_area + 1e-6])[None]
 
     def score_retrieval(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example]) -> Scores:
         """AP and NDCG of each query, with the probabilities as descriptors, if the examples can be ranked."""
@@ -97,14 +69,10 @@ class Classification:
 
     # Results
 
-    def mesh_class(self, probabilities: Tensor) -> int:
-        """The class whose training meshes a new mesh is compared with, to tell whether it is unfamiliar."""
-        return int(probabilities.argmax())
-
     def result(self, probabilities: Tensor, classes: list[str], unfamiliar: bool | None) -> Result:
         """A prediction as `Run.predict` returns it, without the "file" key."""
         confidence = 0.0 if unfamiliar else float(probabilities.max())
-        return {"label": classes[self.mesh_class(probabilities)], "confidence": confidence, "unfamiliar": unfamiliar}
+        return {"label": classes[int(probabilities.argmax())], "confidence": confidence, "unfamiliar": unfamiliar}
 
     def describe(self, result: Result) -> str:
         """A result in one line."""
@@ -112,48 +80,19 @@ class Classification:
             return f"{UNFAMILIAR}; the nearest class is {result['label']}"
         return f"{result['label']} ({result['confidence']:.0%})"
 
-    def for_export(self, result: Result, classes: list[str]) -> dict[str, Any]:
-        """A result as the arguments of `Exporter.write`."""
-        if result["unfamiliar"]:
-            return {"labels": -1, "lines": [UNFAMILIAR], "title": UNFAMILIAR}
-        return {"labels": classes.index(result["label"]), "lines": [result["label"]], "title": self.describe(result)}
-
 
 class Segmentation:
-    """One label for each face. A model labels the working mesh, so prepared data keeps two maps:
-
-    - `working_face` (file faces,): the working face that is nearest to each face of the file.
-    - `file_face` (working faces,): the face of the file that is nearest to each working face.
-    """
+    """One label for each face. A model labels the working mesh: `preprocess.model_inputs` links that to the file."""
 
     does, verb, labels = "segments", "segment", "parts"
+    metric, whole_meshes = "accuracy by face area", False
     stretch = 0.18  # proportions seldom define a part
-
-    def face_maps(self, mesh: Mesh, working: Mesh) -> tuple[np.ndarray, np.ndarray]:
-        return closest(working, mesh.centres)[0], closest(mesh, working.centres)[0]
-
-    def attach_face_maps(self, data: Data, working: Mesh, to_working: np.ndarray, to_source: np.ndarray) -> None:
-        data.working_face, data.file_face = torch.tensor(to_working), torch.tensor(to_source)
-        data.area_share = torch.tensor(working.areas / working.areas.sum(), dtype=torch.float32)
-
-    def extend_face_maps(self, data: Data, mesh: Mesh) -> None:
-        data.working_face = data.working_face[torch.tensor(mesh.stand_in)]
-        data.file_face = torch.tensor(mesh.origin)[data.file_face]
 
     def targets(self, data: Data, example: Example, classes: list[str]) -> tuple[Tensor, Tensor]:
         """Half of the weight is shared out by area, and half equally. Unlabelled faces get none."""
         y = torch.from_numpy(cast(PartsExample, example).truth.faces[data.file_face])
         weight = (data.area_share + 1 / len(y)) * (y >= 0)
         return y.clamp_min(0), weight / weight.sum().clamp_min(1e-9)
-
-    def check_training_set(self, data: Dataset) -> None:
-        pass  # a rare part may lie on test meshes only, where it counts as a mistake
-
-    def rows(self, data: Data) -> int:
-        return len(data.file_face)
-
-    def to_file(self, logits: Tensor, data: Data) -> Tensor:
-        return logits[data.working_face]
 
     def classes_in(self, examples: Sequence[Example]) -> set[str]:
         return {part for example in examples for part in cast(PartsExample, example).classes}
@@ -168,42 +107,31 @@ class Segmentation:
         scores = {name: np.array([row[name] for row in rows]) for name in rows[0] if all(name in row for row in rows)}
         return {"accuracy": scores["by_area"]} | scores
 
-    def metrics(
-        self, probabilities: Sequence[np.ndarray], examples: Sequence[Example], classes: list[str], unseen: np.ndarray
-    ) -> dict[str, Any]:
-        scores = self.score(probabilities, examples, classes)
-        means = {name: float(values[unseen].mean()) for name, values in scores.items()}
-        return {
-            "accuracy": means.pop("accuracy"),
-            "metric": "accuracy by face area",
-            **means,
-            "accuracy_with_left_out": float(scores["accuracy"].mean()),
-        }
+    def truth(self, example: Example, classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        example = cast(PartsExample, example)
+        numbers = np.array([*(classes.index(part) if part in classes else -1 for part in example.classes), -1])
+        labels, mesh = numbers[example.truth.faces], example.truth.mesh
+        areas = np.bincount(mesh.origin, mesh.areas) * (labels >= 0)
+        return labels, areas / areas.sum().clip(1e-300)
+
+    def measures(self, example: Example, aligned: bool) -> np.ndarray:
+        """Where each face is in the shape: its position, without and with signs, and its distance from the middle."""
+        centres = normalise(example.mesh, turn=not aligned).centres[example.mesh.stand_in]
+        return np.column_stack([np.abs(centres), centres, np.linalg.norm(centres, axis=1)])
 
     def score_retrieval(self, probabilities: Sequence[np.ndarray], examples: Sequence[Example]) -> Scores:
         return {}
-
-    def mesh_class(self, probabilities: Tensor) -> int:
-        return 0  # all the training meshes count as one class
 
     def result(self, probabilities: Tensor, classes: list[str], unfamiliar: bool | None) -> Result:
         return {"labels": probabilities.argmax(dim=1).tolist(), "parts": classes, "unfamiliar": unfamiliar}
 
     def describe(self, result: Result) -> str:
         counts: Counter[int] = Counter(result["labels"])
-        text = "faces by part: " + ", ".join(f"{counts[n]} {part}" for n, part in enumerate(result["parts"]))
+        text = ", ".join(f"{counts[n]} {part}" for n, part in enumerate(result["parts"]))
+        text = f"{result.get('on', 'faces')} by part: {text}"
         if result["unfamiliar"]:
             text = f"{UNFAMILIAR}, so do not trust these {text}"
-        return text if "written" in result else f"{text} (--out or --json gives each face)"
-
-    def for_export(self, result: Result, classes: list[str]) -> dict[str, Any]:
-        return {
-            "labels": result["labels"],
-            "lines": [classes[number] for number in result["labels"]],
-            "title": UNFAMILIAR if result["unfamiliar"] else "",
-            "ending": ".faces.txt",
-            "legend": classes,
-        }
+        return text if "written" in result else f"{text} (--out or --json gives each label)"
 
 
 TaskType = Classification | Segmentation

@@ -5,6 +5,7 @@ import torch
 
 from mtut.datasets import Unavailable, load_dataset
 from mtut.mesh import Mesh, shapes, write_obj
+from mtut.plot import mistakes
 from mtut.training import choose_device, load_run, train
 from mtut.training.monitor import Monitor
 
@@ -112,6 +113,21 @@ def classifier():
 @pytest.fixture(scope="session")
 def segmenter():
     return load_run("ngd-toy-parts")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_pictures():
+    """Hundreds of tests save a run, and would spend a second each on its report's pictures. See `pictures`."""
+    drawing = {name: getattr(mistakes, name) for name in ("confusion_picture", "worst_picture")}
+    for name in drawing:
+        setattr(mistakes, name, lambda *arguments: b"")
+    return drawing
+
+
+@pytest.fixture
+def pictures(no_pictures, monkeypatch):
+    for name, draw in no_pictures.items():
+        monkeypatch.setattr(mistakes, name, draw)
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,14 @@
+import csv
 import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from mtut import MtutError
 from mtut.cli import main
-from mtut.training import MODELS
+from mtut.training import MODELS, descriptors, load_run, train
 
 
 @pytest.fixture
@@ -88,3 +91,53 @@ def test_experts_are_names_or_runs(mtut, folder, tmp_path):
 def test_the_help_names_every_model(mtut):
     help_text = mtut("train", "--help")[1]
     assert [name for name in [*MODELS, "mme"] if name not in help_text] == []
+
+
+def test_faces_and_set_change_the_recipe(mtut, folder, tmp_path):
+    words = "--faces 60 --epochs 1 --set width=8 --set residual=False --set activation=tanh --set clip=None"
+    status, out, err = mtut("train", "hmc", "--data", folder, "--out", tmp_path / "run", *words.split())
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    assert (status, record["task"]["faces"], record["recipe"]["clip"]) == (0, 60, None)
+    assert record["recipe"]["settings"].items() >= {"width": 8, "residual": False, "activation": "tanh"}.items()
+    assert "width 8, 1 epochs, 60 faces a mesh" in err and "balanced accuracy" in out and "linear model" in out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--set width", "NAME=VALUE"),
+        ("--set width=wide", "width must be a value such as"),
+        ("--set epochs=1.5", "epochs must be"),
+        ("--set depth=3", "unknown setting"),
+        ("--set seed=3", "not part of the recipe"),
+        ("--set faces=many", "faces must be"),
+        ("--faces 0", "faces must be"),
+    ],
+)
+def test_bad_settings(mtut, tmp_path, words, cause):
+    status, _, err = mtut("train", "hmc", "--data", "toy", "--out", tmp_path / "run", *words.split())
+    assert status == 1 and cause in err
+
+
+def test_a_message_spells_an_option_as_its_user_would(mtut, toy_run):
+    assert "pass --overwrite" in mtut("train", "hmc", "--data", "toy", "--out", toy_run)[2]
+    with pytest.raises(MtutError, match="pass overwrite=True"):
+        train("hmc", "toy", toy_run)
+
+
+@pytest.mark.parametrize("name", ["hmc-toy", "ngd-toy-parts", "meshformer-coseg-vases", "mme-coseg-vases"])
+def test_embed(mtut, folder, tmp_path, name):
+    assert mtut("embed", name, folder / "ball", folder / "ring/0.obj", "--out", out := tmp_path / "x.csv")[0] == 0
+    _, *rows = csv.reader(out.read_text("utf-8-sig").splitlines())
+    vectors = np.array([row[1:] for row in rows], float)
+    assert [row[0] for row in rows] == list(map(str, [*sorted(folder.glob("ball/*")), folder / "ring/0.obj"]))
+    assert vectors[-1] == pytest.approx(descriptors(load_run(name), [folder / "ring/0.obj"])[0], abs=1e-4)
+    assert "--overwrite" in mtut("embed", name, folder, "--out", out)[2]
+
+
+def test_cache_shows_and_clears_only_its_own(mtut, folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTUT_DATA", str(tmp_path))
+    train("hmc", folder, epochs=1, preset="smoke")
+    (tmp_path / "cache/notes").mkdir()
+    assert "in 10 entries" in mtut("cache")[1] and "deleted" in mtut("cache", "--clear")[1]
+    assert [path.name for path in (tmp_path / "cache").iterdir()] == ["notes"]

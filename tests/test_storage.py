@@ -1,8 +1,11 @@
+import csv
 import signal
 import subprocess
 import sys
 
 import pytest
+
+from mtut.storage import csv_bytes
 
 WRITER = """
 import os, pathlib, signal, sys
@@ -29,3 +32,12 @@ def test_a_cache_entry_is_whole_while_two_processes_write_it_and_a_third_is_kill
         if done:
             break
     assert [writer.returncode for writer in writers] == [0, 0, -signal.SIGKILL]
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    risky = ["=1+1", " +a", "-x", "@SUM(A1)", "\tx", "007", "1-2", "3/4", "1e5", "1.10", "12345678901234567"]
+    plain = ["molar", "12", "0", "1K73_B.off", 'a "b", c', "Zähne"]
+    content = csv_bytes([{"text": text, "=n": -1.5} for text in risky + plain])
+    heading, *rows = csv.reader(content.decode("utf-8-sig").splitlines())
+    assert content.startswith(b"\xef\xbb\xbf") and heading == ["text", "'=n"]
+    assert rows == [[text, "-1.5"] for text in [*(f"'{text}" for text in risky), *plain]]

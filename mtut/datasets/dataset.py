@@ -11,9 +11,7 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.datasets.identity import clusters, shape_key
-from mtut.mesh import Mesh, load, orient
-from mtut.mesh.io.files import MAX_FACES
-from mtut.mesh.repair import remove_debris
+from mtut.mesh import MAX_FACES, Mesh, load, orient, remove_debris
 from mtut.progress import note, progress
 from mtut.storage import digest
 
@@ -115,6 +113,9 @@ class Dataset:
             test = [example for example in examples if fold_of[example] == fold]
             versions.append(replace(self, train=train, test=test, validation=[], drawn=True))
         return versions
+
+
+DataSource = Dataset | str | Path  # a data set, its name, a folder or a CSV
 
 
 def check_seed(seed: int) -> None:

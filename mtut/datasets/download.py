@@ -39,10 +39,8 @@ def ensure_unpacked(archive: Archive) -> Path:
     """The archive's folder, downloading it first if need be."""
     if archive.folder.exists():
         if (found := len(mesh_files(archive.folder))) != archive.meshes:
-            raise MtutError(
-                f"{archive.folder}: {found} meshes where {archive.meshes} belong; "
-                "move this folder away, and it will be fetched again"
-            )
+            advice = "move this folder away, and it will be fetched again"
+            raise MtutError(f"{archive.folder}: {found} meshes where {archive.meshes} belong; {advice}")
         return archive.folder
     by_hand = f"To get it by hand, download {archive.url} into {config.data_folder()} and try again."
     try:

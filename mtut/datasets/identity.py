@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from mtut.mesh import Mesh, normalise
-from mtut.mesh.core import connected
+from mtut.mesh import Mesh, connected, normalise
 
 MIN_TOLERANCE, MAX_TOLERANCE = 1e-4, 4e-3
 TOLERANCE, INVARIANTS, KEY_LENGTH = 0, slice(1, None), 14  # the columns of a shape key

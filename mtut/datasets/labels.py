@@ -10,8 +10,7 @@ import numpy as np
 
 from mtut import MtutError
 from mtut.datasets.sheets import read_text
-from mtut.mesh import Mesh, read
-from mtut.mesh.io.files import MAX_FACES
+from mtut.mesh import MAX_FACES, Mesh, read
 from mtut.mesh.io.formats import obj_tags
 from mtut.mesh.io.ply import ply_colours, ply_labels
 from mtut.mesh.io.polygons import polygons_of
@@ -39,8 +38,8 @@ class Labels:
         blank = ["" if self.listed is None and self.unlabelled.fullmatch(name) else name for name in self.names]
         return [renamed.get(label_key(name), part) for name, part in zip(self.names, blank, strict=True)]
 
-    def on_faces(self, mesh: Mesh, numbers: Sequence[int]) -> np.ndarray:
-        """(file faces,) the number of each face's label, given one for each name. Unlisted faces get -1."""
+    def on_cells(self, mesh: Mesh, numbers: Sequence[int]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Given a number for each name, that of each face, or -1; and of each vertex, if the labels are on those."""
         values = np.array(numbers, int)[self.codes]
         counts = {"faces": len(mesh.stand_in), "vertices": len(mesh.vertices)}
         if self.listed is not None:
@@ -48,17 +47,14 @@ class Labels:
                 raise MtutError(f"it labels face {outside[0] + 1}, but the mesh's faces are 1 to {counts['faces']}")
             faces = np.full(counts["faces"], -1)
             faces[self.listed] = values
-            return faces
+            return faces, None
         fits = [kind for kind, count in counts.items() if count == len(values) and self.on in (None, kind)]
         if not fits:
-            raise MtutError(
-                "{} labels, but the mesh has {faces} faces and {vertices} vertices".format(len(values), **counts)
-            )
+            has = "{faces} faces and {vertices} vertices".format(**counts)
+            raise MtutError(f"{len(values)} labels, but the mesh has {has}")
         if len(fits) > 1:
-            raise MtutError(
-                "the mesh has as many faces as vertices: call this file NAME.faces.txt or NAME.vertices.txt"
-            )
-        return values if fits == ["faces"] else _majority(values, *polygons_of(mesh))
+            raise MtutError("the mesh has as many faces as vertices: call this NAME.faces.txt or NAME.vertices.txt")
+        return (values, None) if fits == ["faces"] else (_majority(values, *polygons_of(mesh)), values)
 
 
 def read_labels(file: Path, source: str) -> Labels:

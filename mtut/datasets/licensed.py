@@ -20,8 +20,7 @@ from mtut.datasets.dataset import SPLITS, Dataset, Example
 from mtut.datasets.download import Unavailable
 from mtut.datasets.labels import read_lines
 from mtut.datasets.parts import PartsExample, Truth
-from mtut.mesh import Mesh, read, repair
-from mtut.mesh.io.files import MAX_FACES
+from mtut.mesh import MAX_FACES, Mesh, read, repair
 from mtut.progress import note
 
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from mtut import MtutError, prefix_errors
+from mtut import MtutError, option, prefix_errors
 from mtut.datasets.dataset import SPLITS, Dataset, Example, from_splits
 from mtut.datasets.parts import ENDINGS, RENAMING, label_file, parts_examples, with_parts
 from mtut.datasets.predictions import mark_predictions
@@ -51,7 +51,8 @@ def read_listing(sheet: Path, seed: int = 0, labels: str | None = None, group: s
     if labels or in_files or "label" not in listed[0]:
         files = [Path(row["label"]) for row in listed] if in_files else None
         if not (labels or files or any(map(label_file, paths))):
-            raise MtutError(f"{sheet}: it has no column called label; for parts within the meshes, pass --labels")
+            advice = f"for parts within the meshes, use {option('labels', 'colours')} or the like"
+            raise MtutError(f"{sheet}: it has no column called label; {advice}")
         parts = parts_examples(paths, sheet.parent, source=labels, files=files, renaming=sheet.name != RENAMING)
 
     found: dict[str | None, list[Example]] = defaultdict(list)
@@ -81,7 +82,7 @@ def _subject_column(rows: list[dict[str, str]], used: list[str], wanted: str | N
         names = " or ".join(map(repr, possible))
         raise MtutError(
             f"does the column {names} name subjects, whose meshes must stay on one side of a split? "
-            "Say which does with --group COLUMN, or pass --group none"
+            f"Say which does with {option('group', 'COLUMN')}, or use {option('group', 'none')}"
         )
     return sure[0] if sure else None
 

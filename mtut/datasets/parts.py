@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mtut import MtutError, check_choice, prefix_errors
+from mtut import MtutError, check_choice, option, prefix_errors
 from mtut.datasets.dataset import Dataset, Example
 from mtut.datasets.labels import MAX_PARTS, SOURCES, compose, label_key, read_labels, read_lines
-from mtut.datasets.sheets import read_sheet
-from mtut.mesh import Mesh, read
-from mtut.mesh.io.files import MAX_FACES
+from mtut.datasets.sheets import read_table
+from mtut.mesh import MAX_FACES, Mesh, read
 from mtut.progress import note, progress
 from mtut.storage import digest
 
@@ -31,6 +30,7 @@ class Truth:
     faces: np.ndarray  # (file faces,)
     edges: np.ndarray | None = None  # (E,) in the order of `mesh.edges`
     soft_edges: np.ndarray | None = None  # (E, C) whether each label is acceptable
+    vertices: np.ndarray | None = None  # (V,)
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,11 @@ class PartsExample(Example):
             if self.label_file.suffix == ".eseg":
                 return _edge_labels(self, mesh)
             found = read_labels(self.label_file, self.source)
-            faces = found.on_faces(mesh, [self.classes.index(part) if part else -1 for part in found.parts(renamed)])
+            numbers = [self.classes.index(part) if part else -1 for part in found.parts(renamed)]
+            faces, vertices = found.on_cells(mesh, numbers)
             if (faces < 0).all():
                 raise MtutError("no face is labelled")
-        return Truth(mesh, faces)
+        return Truth(mesh, faces, vertices=vertices)
 
     @property
     def target(self) -> str:
@@ -74,19 +75,13 @@ def label_file(mesh: Path) -> Path | None:
 
 def parts_examples(
     meshes: list[Path],
-    folder: Path,
+    folder: Path,  # where a `parts.csv` may rename the labels, if `renaming`
     names: tuple[str, ...] | None = None,
-    source: str | None = None,
-    files: list[Path] | None = None,
+    source: str | None = None,  # one of `SOURCES`; by default the one that the meshes have
+    files: list[Path] | None = None,  # each mesh's label file, if they are not to be looked for
     renaming: bool = True,
 ) -> list[PartsExample] | None:
-    """An example for each mesh, or None if they have no parts. Edge labels are called `names`, or "part 1" and so on.
-
-    Args:
-        folder: Where a `parts.csv` may rename the labels, if `renaming`.
-        source: One of `SOURCES`; by default the one that the meshes have.
-        files: Each mesh's label file, if they are not to be looked for.
-    """
+    """An example for each mesh, or None if they have no parts. Edge labels are `names`, or "part 1" and so on."""
     check_choice("labels", source or "files", SOURCES)
     found: Sequence[Path | None] = files or [label_file(mesh) for mesh in meshes]
     source = source or ("files" if any(found) else _source_in_meshes(meshes) or _source_in_meshes(meshes, DOUBTFUL))
@@ -147,7 +142,7 @@ def _count_parts(files: list[Path], source: str, renamed: dict[str, str], sheet:
 def _source_in_meshes(meshes: list[Path], also: Sequence[str] = ()) -> str | None:
     """What in the mesh files divides them into parts, counting the words in `also`. Properties come before colours."""
     sample, dividing = meshes[:20], set()
-    labelled = any(len(_parts_in(mesh, "properties", also)) > 1 for mesh in sample)
+    labelled = any(len(_parts_in(mesh, "properties", also)) > 1 and not _is_export(mesh) for mesh in sample)
     sources = ["groups", "materials", "properties" if labelled else "colours"]
     for mesh in progress(sample, "looking for labels"):
         names = {source: _parts_in(mesh, source, also) for source in sources}
@@ -155,9 +150,14 @@ def _source_in_meshes(meshes: list[Path], also: Sequence[str] = ()) -> str | Non
             del names["groups"]
         dividing |= {source for source, parts in names.items() if len(parts) > 1}
     if len(dividing) > 1:
-        first, second, *_ = sorted(dividing)
-        raise MtutError(f"{meshes[0].parent}: both {first} and {second} divide the meshes; choose with --labels")
+        folder, (first, second, *_) = meshes[0].parent, sorted(dividing)
+        raise MtutError(f"{folder}: both {first} and {second} divide the meshes; try {option('labels', first)}")
     return next(iter(dividing), None)
+
+
+def _is_export(ply: Path) -> bool:
+    """Whether its labels are a run's prediction. Then its colours count, since repainting corrects only those."""
+    return b"property float probability" in ply.read_bytes()[:2000]
 
 
 def _parts_in(mesh: Path, source: str, also: Sequence[str]) -> set[str]:
@@ -169,12 +169,12 @@ def _parts_in(mesh: Path, source: str, also: Sequence[str]) -> set[str]:
 
 def _read_renaming(sheet: Path) -> dict[str, str]:
     """The part for each `label_key`."""
-    rows = read_sheet(sheet, {"label": (), "part": ("name",)}, 2) if sheet.exists() else {}
+    rows, headings = read_table(sheet, {"label": (), "part": ("name",)}, 2) if sheet.exists() else ({}, {})
     renamed: dict[str, str] = {}
     for line, row in rows.items():
-        part = re.sub(r"^(\d+)\.0+$", r"\1", compose(row["part"]))
-        if renamed.setdefault(label_key(row["label"]), part) != part:
-            raise MtutError(f"{sheet}: line {line} gives the label {row['label']!r} a second part")
+        label, part = row[headings["label"]], re.sub(r"^(\d+)\.0+$", r"\1", compose(row[headings["part"]]))
+        if renamed.setdefault(label_key(label), part) != part:
+            raise MtutError(f"{sheet}: line {line} gives the label {label!r} a second part")
     return renamed
 
 

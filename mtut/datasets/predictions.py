@@ -13,17 +13,18 @@ from mtut.datasets.parts import label_file
 from mtut.progress import note
 
 SUFFIX = re.compile(r"_predicted(_\d+)?$")
+PARTS = ".faces.txt", ".vertices.txt"
 
 
 def is_prediction(mesh: Path) -> bool:
     """Whether this is a `NAME_predicted.ply` that still has its label file or its picture beside it."""
     if mesh.suffix != ".ply" or not SUFFIX.search(mesh.stem):
         return False
-    return any(mesh.with_suffix(ending).exists() for ending in (".faces.txt", ".txt", ".png"))
+    return any(mesh.with_suffix(ending).exists() for ending in (*PARTS, ".txt", ".png"))
 
 
 def has_predicted_parts(mesh: Path) -> bool:
-    return is_prediction(mesh) and mesh.with_suffix(".faces.txt").exists()
+    return is_prediction(mesh) and any(mesh.with_suffix(ending).exists() for ending in PARTS)
 
 
 def choose_files(meshes: list[Path]) -> list[Path]:
@@ -71,9 +72,9 @@ def mark_predictions(splits: dict[str | None, list[Example]]) -> dict[str | None
 
 
 def _is_corrected(mesh: Path) -> bool:
-    """A PLY and its label file are written to agree, so if they now divide the faces differently, one was edited."""
-    text = mesh.with_suffix(".faces.txt")
-    if not text.exists():
+    """A PLY and its label file are written to agree, so if they now divide the mesh differently, one was edited."""
+    text = next(filter(Path.exists, map(mesh.with_suffix, PARTS)), None)
+    if not text:
         return False
     with prefix_errors(text):
         names, colours = read_labels(text, "files").codes, read_labels(mesh, "colours").codes

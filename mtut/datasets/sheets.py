@@ -25,12 +25,6 @@ def read_text(file: Path) -> str:
         raise MtutError(f"its text is cut off or damaged ({error.reason})") from error
 
 
-def read_sheet(file: Path, columns: Columns, needed: int) -> dict[int, dict[str, str]]:
-    """The rows of `read_table`, with only the `columns`."""
-    rows, headings = read_table(file, columns, needed)
-    return {line: {column: row[heading] for column, heading in headings.items()} for line, row in rows.items()}
-
-
 def read_table(file: Path, columns: Columns, needed: int) -> tuple[dict[int, dict[str, str]], dict[str, str]]:
     """The rows below the header, by line number and heading; and the heading of each of the `columns` that it has.
 

@@ -1,8 +1,9 @@
 """The built-in toy set: seeded creatures, each a skeleton of bent limbs wrapped in a smooth skin."""
 
+import tomllib
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import igl
 import numpy as np
@@ -20,59 +21,25 @@ class Limb(NamedTuple):
     """A chain of bones whose radius runs evenly from `radii[0]` to `radii[1]`. It bends at each joint."""
 
     part: str
-    start: tuple[float, float, float] | None  # None carries on from the limb before
-    heading: tuple[float, float, float]
+    start: list[float]  # if empty, it carries on from the limb before
+    heading: list[float]
     length: float
     radii: tuple[float, float]
     bones: int = 1
     bend: float = 0.0
 
 
-def _mirrored(limb: Limb) -> list[Limb]:
-    (x, y, z), (u, v, w) = limb.start or (0, 0, 0), limb.heading
-    return [limb, limb._replace(start=(-x, y, z), heading=(-u, v, w))]
+def _limbs(mirrored: bool = False, ring: int = 0, **fields: Any) -> list[Limb]:
+    """One limb, a mirrored pair of them, or so many in a ring."""
+    limb, angles = Limb(**fields), np.linspace(0, 2 * np.pi, ring, endpoint=False)
+    if mirrored:
+        (x, y, z), (u, v, w) = limb.start, limb.heading
+        return [limb, limb._replace(start=[-x, y, z], heading=[-u, v, w])]
+    return [limb._replace(heading=[np.cos(a), limb.heading[1], np.sin(a)]) for a in angles] or [limb]
 
 
-def _ring(count: int, limb: Limb) -> list[Limb]:
-    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
-    return [limb._replace(heading=(np.cos(a), limb.heading[1], np.sin(a))) for a in angles]
-
-
-PLANS = {
-    "biped": [
-        Limb("body", (0, 0, 0), (0, 1, 0), 0.55, (0.2, 0.22)),
-        Limb("head", (0, 0.95, 0), (0, 1, 0), 0.05, (0.19, 0.19)),
-        *_mirrored(Limb("limb", (0.2, 0.6, 0), (1, -0.1, 0), 0.8, (0.1, 0.075), 2, 0.4)),
-        *_mirrored(Limb("limb", (0.13, -0.1, 0), (0.35, -1, 0), 0.95, (0.12, 0.08), 2, 0.2)),
-    ],
-    "bird": [
-        Limb("body", (0, 0, -0.3), (0, 0.1, 1), 0.55, (0.2, 0.26)),
-        Limb("head", (0, 0.15, 0.4), (0, 1, 0.7), 0.7, (0.14, 0.07), 2, 0.35),
-        Limb("tail", (0, 0, -0.4), (0, 0.2, -1), 0.45, (0.08, 0.15), 1, 0.2),
-        *_mirrored(Limb("limb", (0.15, 0.1, 0.1), (1, 0.3, 0), 1.1, (0.16, 0.07), 3, 0.25)),
-    ],
-    "octopus": [
-        Limb("body", (0, 0, 0), (0, 1, 0), 0.1, (0.22, 0.22)),
-        Limb("head", (0, 0.3, 0), (0, 1, 0), 0.2, (0.26, 0.33), 1, 0.2),
-        *_ring(6, Limb("limb", (0, -0.05, 0), (1, -0.45, 0), 1.1, (0.11, 0.07), 4, 0.2)),
-    ],
-    "quadruped": [
-        Limb("body", (0, 0, -0.4), (0, 0, 1), 0.8, (0.23, 0.25)),
-        Limb("head", (0, 0.15, 0.55), (0, 1, 0.8), 0.5, (0.12, 0.18), 1, 0.3),
-        Limb("tail", (0, 0.1, -0.55), (0, 0.5, -1), 0.6, (0.08, 0.07), 2, 0.4),
-        *_mirrored(Limb("limb", (0.17, -0.1, 0.4), (0.2, -1, 0.1), 0.75, (0.1, 0.075), 2, 0.18)),
-        *_mirrored(Limb("limb", (0.17, -0.1, -0.4), (0.2, -1, -0.1), 0.75, (0.11, 0.075), 2, 0.18)),
-    ],
-    "snake": [
-        Limb("head", (0, 0, 0.1), (0, 0, 1), 0.15, (0.19, 0.14)),
-        Limb("body", (0, 0, 0), (0, 0, -1), 1.2, (0.12, 0.15), 4, 0.45),
-        Limb("tail", None, (0, 0, -1), 1.2, (0.15, 0.07), 4, 0.45),
-    ],
-    "starfish": [
-        Limb("body", (0, 0, 0), (0, 1, 0), 0.02, (0.27, 0.27)),
-        *_ring(5, Limb("limb", (0, 0, 0), (1, 0, 0), 1.05, (0.2, 0.07), 3, 0.22)),
-    ],
-}
+TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+PLANS = {kind: [limb for row in rows for limb in _limbs(**row)] for kind, rows in TABLES.items()}
 
 
 def toy_folder(name: str) -> Path:

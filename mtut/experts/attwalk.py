@@ -27,11 +27,7 @@ class CrossWalkAttention(nn.Module):
 class AttWalk(MeshWalker):
     """The paper first trains the backbone on single walks, and then the attention alone. We run both losses at once.
 
-    Args:
-        joint: Whether the attention's loss reaches the backbone too. If not, each part learns only from its own loss.
-        triplet: The weight of the triplet-centre loss, which pulls descriptors to their class's centre for retrieval.
-
-    The other arguments are `MeshWalker`'s.
+    The first arguments are `MeshWalker`'s.
     """
 
     segments = False
@@ -47,7 +43,9 @@ class AttWalk(MeshWalker):
         features: str = "positions",
         readout: str = "last",
         penalty: float = 1e-4,
+        # Whether the attention's loss reaches the backbone too. If not, each part learns only from its own loss.
         joint: bool = False,
+        # The weight of the triplet-centre loss, which pulls descriptors to their class's centre for retrieval.
         triplet: float = 0.1,
     ) -> None:
         super().__init__(task, dense, recurrent, length, walks, test_walks, features, readout, penalty)

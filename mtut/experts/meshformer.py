@@ -17,11 +17,10 @@ from torch_geometric.utils import softmax
 
 from mtut import MtutError
 from mtut.layers.sparse import average, average_of_three, dots, mix
-from mtut.mesh import Mesh
+from mtut.mesh import Mesh, perturbed_pose
 from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION, context_channels, context_features
 from mtut.mesh.features import dihedral_angles
 from mtut.mesh.geodesics import farthest_points, outermost_vertex, voronoi
-from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Standardise, Task, mlp, to_tensors
 
 VERTEX, CLUSTER, WHOLE = TYPES = range(3)
@@ -62,9 +61,7 @@ class SameType(nn.Module):
         t = self.out(average(hidden, target, len(x)))
         if self.qkv is None:
             return x + t
-        meshes = (
-            part.view(1, len(part), 3, self.heads, -1).permute(2, 0, 3, 1, 4) for part in self.qkv(t).split(sizes)
-        )
+        meshes = (qkv.view(1, len(qkv), 3, self.heads, -1).permute(2, 0, 3, 1, 4) for qkv in self.qkv(t).split(sizes))
         attended = [nn.functional.scaled_dot_product_attention(*qkv)[0].transpose(0, 1).flatten(1) for qkv in meshes]
         return x + (t + torch.cat(attended)) / 2
 
@@ -85,9 +82,8 @@ class Relation(nn.Module):
             return messages.index_select(0, source)
         keys = k @ torch.block_diag(*self.a * self.mu / size**0.5)
         # Each head of each node counts as a node of its own.
-        target, source = (
-            (nodes[:, None] * heads + torch.arange(heads, device=q.device)).flatten() for nodes in (target, source)
-        )
+        head = torch.arange(heads, device=q.device)
+        target, source = ((nodes[:, None] * heads + head).flatten() for nodes in (target, source))
         weights = softmax(dots(q.reshape(-1, size), keys.view(-1, size), target, source), target, None, len(q) * heads)
         return mix(messages.view(-1, size), weights, target, source, len(q) * heads).view(q.shape)
 
@@ -111,15 +107,9 @@ class Block(nn.Module):
 
 
 class MeshFormer(Model):
-    """Blocks of attention within and between the three levels. It only segments.
+    """Blocks of attention within and between the three levels. It only segments."""
 
-    Args:
-        clusters: How many clusters a mesh is cut into.
-        all_vertices: Whether every vertex attends to every other, which takes time as their number squared.
-        focus: gamma of the focal loss, which also weighs a part by 1 - its frequency. 0 gives plain cross-entropy.
-    """
-
-    classifies, segments = False, True
+    classifies, segments, prepared_by = False, True, ("clusters",)
     rarity: Tensor
 
     def __init__(
@@ -128,9 +118,11 @@ class MeshFormer(Model):
         width: int = 120,
         heads: int = 8,
         blocks: int = 4,
-        clusters: int = 32,
+        clusters: int = 32,  # how many clusters a mesh is cut into
         dropout: float = 0.2,
+        # Whether every vertex attends to every other, which takes time as their number squared.
         all_vertices: bool = True,
+        # gamma of the focal loss, which also weighs a part by 1 - its frequency. 0 gives plain cross-entropy.
         focus: float = 2.0,
     ) -> None:
         super().__init__(task)
@@ -152,9 +144,6 @@ class MeshFormer(Model):
         x = to_tensors(x=context_features(mesh, pose=True))
         return HierarchyData(**x, **arrays, sizes=(len(cluster), int(cluster.max()) + 1))
 
-    def preparation(self) -> dict[str, Any]:
-        return {"clusters": self.clusters}
-
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and not self.task.aligned:
             turn = torch.from_numpy(perturbed_pose(rng)).float()
@@ -165,7 +154,8 @@ class MeshFormer(Model):
         self.standardise.fit(batch.x)
         self.rarity.copy_(1 - torch.bincount(batch.y, batch.weight, len(self.rarity)) / batch.num_graphs)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> list[Tensor]:
+        """The features of the vertices, of the clusters and of the whole meshes."""
         sizes, x = [list(counts) for counts in zip(*batch.sizes, strict=True)], self.standardise(batch.x)
         vertices, clusters = (torch.arange(sum(counts), device=x.device) for counts in sizes)
         mesh = torch.empty_like(clusters).scatter_(0, batch.cluster, batch.batch)
@@ -179,6 +169,13 @@ class MeshFormer(Model):
         h = [stem(features) for stem, features in zip(self.stems, means, strict=True)]
         for block in self.blocks:
             h = block(h, links, sizes)
+        return h
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.encode(batch)[WHOLE]
+
+    def forward(self, batch: Batch) -> Tensor:
+        h = self.encode(batch)
         above = h[CLUSTER].index_select(0, batch.cluster), h[WHOLE].index_select(0, batch.batch)
         on_vertices = self.head[0](torch.cat([h[VERTEX], *above], dim=1))  # a linear layer commutes with the mean
         return self.head[1:](average_of_three(on_vertices, batch.face.T))

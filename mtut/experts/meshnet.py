@@ -1,7 +1,6 @@
 """MeshNet (Feng et al. 2019): each face has a spatial feature for its position, and a structural one for its shape."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +8,9 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError
-from mtut.layers.norm import BatchNorm
+from mtut.layers.pooling import BatchNorm
 from mtut.layers.sparse import average_of_three
-from mtut.mesh import Mesh
-from mtut.mesh.pose import perturbed_pose
+from mtut.mesh import Mesh, perturbed_pose
 from mtut.model import Model, Task, to_tensors
 
 SIGMA, KERNEL_VECTORS = 0.2, 4
@@ -70,6 +68,8 @@ class MeshNet(Model):
         seen: In training, the share of the faces that the maximum is taken over.
     """
 
+    prepared_by = ()
+
     def __init__(self, task: Task, width: int = 64, jitter: float = 0.01, seen: float = 0.05, dropout: float = 0.5):
         super().__init__(task)
         if width < 2 or not 0 < seen <= 1:
@@ -96,9 +96,6 @@ class MeshNet(Model):
         shape = np.concatenate([corners - centre[:, None], normal[:, None]], axis=1)
         return Data(**to_tensors(pos=centre, vectors=shape, neighbour_index=neighbours.reshape(-1, 3).T))
 
-    def preparation(self) -> dict[str, Any]:
-        return {}
-
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         faces = np.arange(len(data.pos))
         if self.training:
@@ -119,9 +116,8 @@ class MeshNet(Model):
         spatial_1, structural = self.first(self.spatial(batch.pos), structural, neighbours)
         spatial_2, structural = self.second(spatial_1, structural, neighbours)
         # The two widest layers read one face at a time, so the faces that the maximum leaves out are dropped first.
-        spatial_1, spatial_2, structural = (
-            x.index_select(0, batch.seen_index) for x in (spatial_1, spatial_2, structural)
-        )
+        seen = batch.seen_index
+        spatial_1, spatial_2, structural = (x.index_select(0, seen) for x in (spatial_1, spatial_2, structural))
         fused = self.fuse(torch.cat([spatial_2, structural], dim=1))
         faces = self.gather(torch.cat([spatial_1, spatial_2, fused], dim=1))
         return self.describe(torch.stack([rows.max(dim=0).values for rows in faces.split([n for (n,) in batch.seen])]))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -27,32 +26,22 @@ class WalkNorm(nn.InstanceNorm1d):
 
 
 class MeshWalker(Model):
-    """Two dense layers on each step, then GRUs along the walk. Each walk votes, and is its own training sample.
+    """Two dense layers on each step, then GRUs along the walk. Each walk votes, and is its own training sample."""
 
-    Args:
-        dense: The widths of the dense layers.
-        recurrent: The widths of the GRUs.
-        length: Steps in a walk.
-        walks: Walks on a mesh each time it is used in training.
-        test_walks: Walks on a mesh to predict.
-        features: See `StepFeatures`. "invariant" also drops the normalisation along the walk, which would erase means.
-        readout: To classify, "last" reads a walk's last state, and "mean" the mean of its states.
-        penalty: The weight in the loss of the squared parameters.
-    """
-
-    segments = True
+    segments, prepared_by = True, ()
 
     def __init__(
         self,
         task: Task,
-        dense: Sequence[int] = (128, 256),
-        recurrent: Sequence[int] = (1024, 1024, 512),
-        length: int = 100,
-        walks: int = 1,
-        test_walks: int = 16,
+        dense: Sequence[int] = (128, 256),  # the widths of the dense layers
+        recurrent: Sequence[int] = (1024, 1024, 512),  # the widths of the GRUs
+        length: int = 100,  # steps in a walk
+        walks: int = 1,  # walks on a mesh each time it is used in training
+        test_walks: int = 16,  # walks on a mesh to predict
+        # See `StepFeatures`. "invariant" also drops the normalisation along the walk, which would erase means.
         features: str = "differences",
-        readout: str = "last",
-        penalty: float = 1e-4,
+        readout: str = "last",  # to classify, "last" reads a walk's last state, and "mean" the mean of its states
+        penalty: float = 1e-4,  # the weight in the loss of the squared parameters
     ) -> None:
         super().__init__(task)
         if min(*dense, *recurrent, length - 1, walks, test_walks) < 1 or readout not in ("last", "mean"):
@@ -68,9 +57,6 @@ class MeshWalker(Model):
 
     def prepare(self, mesh: Mesh) -> Data:
         return prepare_for_walks(mesh)
-
-    def preparation(self) -> dict[str, Any]:
-        return {}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         covering = math.ceil(2 * VISITS * data.num_nodes / self.length) if self.task.segment else 0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mtut import MtutError
-from mtut.mesh.core import NEXT, PREVIOUS, Mesh
+from mtut.mesh import NEXT, PREVIOUS, Mesh
 
 # Each neighbourhood matrix, with the rank of its rows and the rank of its columns.
 NEIGHBOURHOODS = {

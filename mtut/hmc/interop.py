@@ -39,9 +39,7 @@ def from_toponetx(cc: Any) -> tuple[Mesh, Features | None]:
 
     Vertices need a "position", and are numbered in sorted order. Faces without "corners" are wound outwards.
     """
-    vertices, edges, faces = (
-        {cell: cc[cell] for cell in cc.skeleton(rank)} if rank in cc.ranks else {} for rank in range(3)
-    )
+    vertices, edges, faces = ({cell: cc[cell] for cell in cc.skeleton(r)} if r in cc.ranks else {} for r in range(3))
     if not faces or any(len(cell) != 3 for cell in faces):
         raise MtutError("the complex's cells of rank 2 must be triangles")
     names = sorted(name for (name,) in vertices)

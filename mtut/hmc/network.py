@@ -31,37 +31,27 @@ class ComplexData(Data):
 
 
 class HMC(Model):
-    """The defaults are the network of the TopoModelX tutorial, on scaled features.
+    """The defaults are the network of the TopoModelX tutorial, on scaled features."""
 
-    Args:
-        width: Channels on every rank, at both levels.
-        layers: How many two-level layers to stack.
-        activation: "relu", "tanh" or "identity".
-        residual: Whether each layer after the first adds its result to its input.
-        scaled: Whether to take logarithms of sizes and ratios, and to standardise every feature.
-        stretch: The standard deviation of a random scale along each axis, in training.
-    """
-
-    segments = True
+    segments, prepared_by = True, ("scaled",)
 
     def __init__(
         self,
         task: Task,
-        width: int = 60,
-        layers: int = 1,
-        activation: str = "relu",
-        residual: bool = False,
-        scaled: bool = True,
-        stretch: float = 0.0,
+        width: int = 60,  # channels on every rank, at both levels
+        layers: int = 1,  # how many two-level layers to stack
+        activation: str = "relu",  # "relu", "tanh" or "identity"
+        residual: bool = False,  # whether each layer after the first adds its result to its input
+        scaled: bool = True,  # whether to take logarithms of sizes and ratios, and to standardise every feature
+        stretch: float = 0.0,  # the standard deviation of a random scale along each axis, in training
     ) -> None:
         super().__init__(task)
         if min(width, layers) < 1:
             raise MtutError(f"HMC needs a width and a layer count of 1 or more, not {width} and {layers}")
         self.residual, self.scaled, self.stretch = residual, scaled, stretch
         self.standardise = nn.ModuleList(Standardise(d) for d in CHANNELS)
-        self.layers = nn.ModuleList(
-            HMCLayer(CHANNELS if depth == 0 else (width,) * 3, width, activation) for depth in range(layers)
-        )
+        inputs = [CHANNELS] + [(width, width, width)] * (layers - 1)
+        self.layers = nn.ModuleList(HMCLayer(channels, width, activation) for channels in inputs)
         self.head = nn.Linear(width if task.segment else 3 * width, task.classes)
         if task.segment:
             self.around, self.whole = nn.Linear(3 * width, width), nn.Linear(3 * width, width, bias=False)
@@ -73,9 +63,6 @@ class HMC(Model):
         indices = cells.pairs | {"face": mesh.faces.T}
         tensors = {name: torch.from_numpy(array.astype(np.int32)) for name, array in indices.items()}
         return ComplexData(**self._features(mesh), **tensors, sizes=cells.sizes, num_nodes=cells.sizes[0])
-
-    def preparation(self) -> dict[str, Any]:
-        return {"scaled": self.scaled}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """In training, rotate an unaligned mesh at random, and stretch it if asked."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from mtut.layers.compiled import arrays, compiled
@@ -20,14 +21,14 @@ class FusedAttend(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_mixed: Tensor) -> tuple[Tensor | None, ...]:
-        grads = _backward(*arrays(d_mixed, *ctx.saved_tensors), ctx.slope, ctx.att, ctx.positive)
+        grads = _backward(*arrays(d_mixed), tuple(arrays(*ctx.saved_tensors)), ctx.slope, ctx.att, ctx.positive)
         return *map(torch.from_numpy, grads), None, None, None
 
 
 @compiled
 def _forward(
-    h_x: np.ndarray, h_y: np.ndarray, u_x: np.ndarray, u_y: np.ndarray, x: np.ndarray, y: np.ndarray, slope: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    h_x: ndarray, h_y: ndarray, u_x: ndarray, u_y: ndarray, x: ndarray, y: ndarray, slope: float
+) -> tuple[ndarray, ndarray, ndarray]:
     if len(x) != len(y) or h_x.shape[1] != len(u_x) or h_y.shape[1] != len(u_y):
         raise ValueError("the shapes of features, score vectors and pairs do not fit together")
     if (x >= len(h_x)).any() or (y >= len(h_y)).any():
@@ -53,18 +54,8 @@ def _forward(
 
 
 @compiled
-def _backward(
-    d_mixed: np.ndarray,
-    h_x: np.ndarray,
-    h_y: np.ndarray,
-    u_x: np.ndarray,
-    u_y: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    slope: float,
-    att: np.ndarray,
-    positive: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _backward(d_mixed: ndarray, inputs: tuple, slope: float, att: ndarray, positive: ndarray) -> tuple[ndarray, ...]:
+    h_x, h_y, u_x, u_y, x, y = inputs
     d_h_x, d_h_y = np.zeros_like(h_x), np.zeros_like(h_y)
     d_att, mean = np.empty_like(att), np.zeros(len(h_x), att.dtype)
     for p in range(len(x)):  # through the weighted sum
@@ -84,7 +75,7 @@ def _backward(
 
 
 @compiled
-def _cell_scores(h: np.ndarray, u: np.ndarray) -> np.ndarray:
+def _cell_scores(h: ndarray, u: ndarray) -> ndarray:
     """s = h @ u."""
     s = np.empty(len(h), h.dtype)
     for i in range(len(h)):
@@ -96,7 +87,7 @@ def _cell_scores(h: np.ndarray, u: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _cell_scores_backward(d_s: np.ndarray, h: np.ndarray, u: np.ndarray, d_h: np.ndarray) -> np.ndarray:
+def _cell_scores_backward(d_s: ndarray, h: ndarray, u: ndarray, d_h: ndarray) -> ndarray:
     """Add the gradient of s = h @ u to `d_h`, and return that of `u`."""
     d_u = np.zeros_like(u)
     for i in range(len(h)):

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import check_choice
-from mtut.mesh import Mesh, random_rotation
-from mtut.mesh.core import NEXT, PREVIOUS, sum_rows
+from mtut.mesh import NEXT, PREVIOUS, Mesh, random_rotation, sum_rows
 from mtut.mesh.features import dihedral_angles
 from mtut.mesh.walks import neighbour_lists, random_walks
 from mtut.model import Standardise, to_tensors

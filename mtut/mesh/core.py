@@ -31,9 +31,8 @@ class Mesh:
         if not self.faces.size:
             raise MtutError("there are no faces (a point cloud is not a mesh)")
         if self.vertices.shape[1:] != (3,) or self.faces.shape[1:] != (3,):
-            raise MtutError(
-                f"vertices must be (V, 3) and faces (F, 3), not {self.vertices.shape} and {self.faces.shape}"
-            )
+            shapes = f"{self.vertices.shape} and {self.faces.shape}"
+            raise MtutError(f"vertices must be (V, 3) and faces (F, 3), not {shapes}")
         if not np.array_equal(self.faces, faces):
             raise MtutError("faces must hold whole numbers")
         if not np.isfinite(self.vertices).all():
@@ -43,9 +42,7 @@ class Mesh:
         self.stand_in = _frozen(np.arange(len(self.faces)) if stand_in is None else stand_in, np.int64)
         if self.faces.min() < 0 or self.faces.max() >= len(self.vertices):
             bad = self.origin[((self.faces < 0) | (self.faces >= len(self.vertices))).any(axis=1)][0]
-            raise MtutError(
-                f"face {bad} (counting from 0) has an index out of range of the {len(self.vertices)} vertices"
-            )
+            raise MtutError(f"face {bad} (counting from 0) has an index out of range of {len(self.vertices)} vertices")
 
     def __repr__(self) -> str:
         return f"Mesh({len(self.vertices)} vertices, {len(self.faces)} faces)"

@@ -1,5 +1,6 @@
 """Numbers that describe a surface around each vertex. Their scales suit a mesh of unit area."""
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 import numba
@@ -15,8 +16,8 @@ from mtut.mesh.repair import first_equal_row
 # At unit area the k-th eigenvalue is near 4 pi k (Weyl's law), so 48 of them cover these energies.
 MODES, ENERGIES = 48, (4.0, 400.0)
 EXACT_SPIN = 4000  # above this many vertices, spin images use a coarse grid of points
-POSITION, NORMAL, DESCRIPTORS = slice(0, 3), slice(3, 6), slice(6, 38)  # the columns of `with_pose`
-SPIN_IMAGE = slice(22, 38)
+POSITION, NORMAL, DESCRIPTORS = slice(0, 3), slice(3, 6), slice(6, None)  # the columns of `with_pose`
+SPIN_IMAGE = slice(22, None)
 
 
 def vertex_areas(mesh: Mesh) -> np.ndarray:
@@ -79,10 +80,10 @@ def spin_images(mesh: Mesh, radius: float = 0.25, bins: int = 4) -> np.ndarray:
 
 
 def local_descriptors(
-    mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radius: float, rescaled: bool = True
+    mesh: Mesh, values: np.ndarray, vectors: np.ndarray, radii: Sequence[float], rescaled: bool = True
 ) -> np.ndarray:
-    """(V, 32) wave kernel signatures from the mesh's `spectrum`, and spin images."""
-    signature, images = wave_kernel_signature(values, vectors), spin_images(mesh, radius)
+    """(V, 16 + 16 radii) wave kernel signatures from the mesh's `spectrum`, and a spin image of each radius."""
+    signature, images = wave_kernel_signature(values, vectors), np.hstack([spin_images(mesh, r) for r in radii])
     return np.hstack([np.log(signature + 1e-2), np.sqrt(images)] if rescaled else [signature, images])
 
 
@@ -102,12 +103,12 @@ def context_features(mesh: Mesh, pose: bool) -> np.ndarray:
 
 def context_channels(pose: bool) -> int:
     """The width of `context_features`."""
-    return DESCRIPTORS.stop if pose else DESCRIPTORS.stop - DESCRIPTORS.start
+    return 38 if pose else 32
 
 
 @lru_cache(maxsize=8)  # the experts of a mixture ask about the same meshes in turn
 def _standardised_descriptors(mesh: Mesh) -> np.ndarray:
-    descriptors, areas = local_descriptors(mesh, *spectrum(mesh), radius=0.12), vertex_areas(mesh)
+    descriptors, areas = local_descriptors(mesh, *spectrum(mesh), radii=[0.12]), vertex_areas(mesh)
     descriptors -= np.average(descriptors, axis=0, weights=areas)
     return descriptors / np.sqrt(np.average(descriptors**2, axis=0, weights=areas) + 1e-4)
 

@@ -10,18 +10,8 @@ from mtut.mesh.core import NEXT, PREVIOUS, Mesh
 
 NAMES = (
     ("x", "y", "z", "normal x", "normal y", "normal z"),
-    (
-        "dihedral angle",
-        "span",
-        "smaller opposite angle",
-        "larger opposite angle",
-        "smaller height ratio",
-        "larger height ratio",
-        "side ratio 1",
-        "side ratio 2",
-        "side ratio 3",
-        "side ratio 4",
-    ),
+    ("dihedral angle", "span", "smaller opposite angle", "larger opposite angle")
+    + ("smaller height ratio", "larger height ratio", "side ratio 1", "side ratio 2", "side ratio 3", "side ratio 4"),
     ("area", "normal x", "normal y", "normal z", "smallest angle", "middle angle", "largest angle"),
 )
 CHANNELS = tuple(map(len, NAMES))

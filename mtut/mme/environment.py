@@ -32,25 +32,21 @@ class ExpertEnvironment(gymnasium.Env):
     """State: the batch's mean gate weights (J,). Action: lambda, from -1 to 1. Reward: one of `REWARDS`.
 
     The whole training is one episode, which never ends by itself. `reset` restores the initial weights.
-
-    Args:
-        step_data: Gives the inputs of each step, from its number.
-        joint: Eq. 3.
-        log: To resume, the `info` of the steps that led to the mixture's present weights. `step` replays these without
-            training, which brings a seeded agent back to the state that it had. New steps are appended.
-        improvement: Reward the change that an update makes to the score, which cancels how hard the batch is. It
-            scores the mean of the experts: for the chosen one alone, it would pay to push the others into mistakes.
     """
 
     def __init__(
         self,
         mixture: Mixture,
         optimiser: torch.optim.Optimizer,
-        step_data: Callable[[int], StepData],
+        step_data: Callable[[int], StepData],  # gives the inputs of each step, from its number
         reward: str = "accuracy",
-        joint: Callable[[Tensor, Tensor, Tensor, float], Tensor] = losses.joint,
+        joint: Callable[[Tensor, Tensor, Tensor, float], Tensor] = losses.joint,  # Eq. 3
         clip: float | None = 1.0,
+        # To resume, the `info` of the steps that led to the mixture's present weights. `step` replays these without
+        # training, which brings a seeded agent back to the state that it had. New steps are appended.
         log: Sequence[dict[str, Any]] = (),
+        # Reward the change that an update makes to the score, which cancels how hard the batch is. It scores the mean
+        # of the experts: for the chosen one alone, it would pay to push the others into mistakes.
         improvement: bool = False,
     ) -> None:
         self.mixture, self.optimiser, self.step_data = mixture, optimiser, step_data
@@ -85,7 +81,9 @@ class ExpertEnvironment(gymnasium.Env):
             group["lr"] = rate
         self.mixture.train()  # so that batches are augmented
         batch, expert_batches = self._collate(data.meshes, rng)
+        self.mixture.members.eval()  # the gate must judge the experts as they predict, as with all their walks
         scored = self._collate(data.gate_meshes, rng) if data.gate_meshes else (batch, expert_batches)
+        self.mixture.members.train()
         before = self._predict(*scored) if self.improvement else None
 
         log_v = self._run_experts(batch, expert_batches)

@@ -28,29 +28,20 @@ class WalkGate(Model):
 
     The encoder attends within windows of K steps, and averages each to a token. The decoder attends along the walk,
     and to those tokens. Every window scores the experts, and the mesh takes the mean over all windows of all walks.
-
-    Args:
-        layers: In the encoder, and as many in the decoder.
-        hidden: The width of the feed-forward networks.
-        window: K.
-        share: A walk's length as a share of the vertices, rounded to whole windows.
-        walks: Walks on a mesh each time it is used in training.
-        test_walks: Walks on a mesh to predict.
-        features: See `StepFeatures`.
     """
 
     def __init__(
         self,
         task: Task,
         width: int = 256,
-        layers: int = 8,
+        layers: int = 8,  # in the encoder, and as many in the decoder
         heads: int = 8,
-        hidden: int = 768,
-        window: int = 20,
-        share: float = 0.4,
-        walks: int = 8,
-        test_walks: int = 32,
-        features: str = "positions",
+        hidden: int = 768,  # the width of the feed-forward networks
+        window: int = 20,  # K
+        share: float = 0.4,  # a walk's length as a share of the vertices, rounded to whole windows
+        walks: int = 8,  # walks on a mesh each time it is used in training
+        test_walks: int = 32,  # walks on a mesh to predict
+        features: str = "positions",  # see `StepFeatures`
     ) -> None:
         super().__init__(task)
         if min(width, layers, heads, hidden, window, walks, test_walks) < 1 or width % (2 * heads) or share <= 0:

@@ -19,11 +19,9 @@ DOUBTFUL_FACES = 0.05  # to segment, the share of a mesh that must be in doubt
 class Mixture(Model):
     """A gate and its experts. To predict, the gate reads every mesh, and the chosen expert prepares and runs it.
 
-    Args:
-        gate: Any classifier with one class for each expert.
-        votes: Each expert's `Recipe.votes`.
-        doubt: If the chosen expert's best class leads its second by less than this, the others are asked too, and all
-            are averaged. The paper has no such second opinion, and 0 leaves it out.
+    The `gate` is any classifier with one class for each expert, and `votes` has each expert's `Recipe.votes`.
+    If the chosen expert's best class leads its second by less than `doubt`, the others are asked too, and all are
+    averaged. The paper has no such second opinion, and 0 leaves it out.
     """
 
     segments = True

@@ -1,37 +1,22 @@
 """The local branch: ChebNet (Defferrard et al. 2016) on the mesh's vertices and edges."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
+from mtut.layers.sparse import mix
+
 
 class Laplacian:
-    """The scaled graph Laplacian -D^(-1/2) A D^(-1/2), from edges (2, P) listed both ways and sorted by row."""
+    """The scaled graph Laplacian -D^(-1/2) A D^(-1/2), from edges (2, P) that are listed both ways."""
 
     def __init__(self, edge_index: Tensor, vertices: int) -> None:
-        rows, self.columns = edge_index
-        self.starts = torch.searchsorted(rows, torch.arange(vertices + 1, device=rows.device))
-        scale = self.starts.diff().float().rsqrt()
-        self.weights = -scale[rows] * scale[self.columns]
+        self.rows, self.columns = edge_index
+        ones = torch.ones_like(self.rows, dtype=torch.float32)
+        scale = ones.new_zeros(vertices).index_add_(0, self.rows, ones).rsqrt()
+        self.weights = -scale[self.rows] * scale[self.columns]
 
     def __matmul__(self, h: Tensor) -> Tensor:
-        return _SymmetricProduct.apply(h, self)
-
-
-class _SymmetricProduct(torch.autograd.Function):
-    """`embedding_bag` is torch's quickest sparse product. For a symmetric matrix it is its own gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, h: Tensor, matrix: Laplacian) -> Tensor:
-        ctx.matrix = matrix
-        return nn.functional.embedding_bag(
-            matrix.columns, h.detach().contiguous(), matrix.starts[:-1], mode="sum", per_sample_weights=matrix.weights
-        )
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix @ gradient, None
+        return mix(h, self.weights, self.rows, self.columns, len(h))
 
 
 class ChebConv(nn.Module):

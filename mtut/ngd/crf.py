@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from mtut.mesh.core import PREVIOUS, Mesh
+from mtut.mesh import PREVIOUS, Mesh
 
 CREASE = 0.5  # radians: a concave fold this deep halves the cost of a border
 
@@ -48,9 +48,7 @@ def minimise(unary: np.ndarray, pairs: np.ndarray, costs: np.ndarray) -> np.ndar
 def _expand(label: int, labels: np.ndarray, unary: np.ndarray, pairs: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The best choice of faces to switch to `label`, as a minimum cut: faces cut off from the source switch."""
     count, (f, g) = len(labels), pairs
-    neither, only_f, only_g = (
-        costs * differ for differ in (labels[f] != labels[g], labels[g] != label, labels[f] != label)
-    )
+    neither, only_f, only_g = costs * [labels[f] != labels[g], labels[g] != label, labels[f] != label]
     switching = unary[:, label] - unary[np.arange(count), labels]
     switching = switching + np.bincount(f, only_f - neither, count) - np.bincount(g, only_f, count)
 

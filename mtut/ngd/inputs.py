@@ -1,17 +1,18 @@
 """What NGD-Transformer reads from a mesh: 38 features a vertex, and geodesic distances to landmarks."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch_geometric.data import Data
 
 from mtut.mesh import Mesh
-from mtut.mesh.descriptors import DESCRIPTORS, local_descriptors, spectrum, with_pose
+from mtut.mesh.descriptors import local_descriptors, spectrum, with_pose
 from mtut.mesh.geodesics import farthest_points, geodesics, outermost_vertex, voronoi
 from mtut.model import to_tensor, to_tensors
 from mtut.ngd.crf import border_costs
 
-FEATURES, EIGENVECTORS = DESCRIPTORS.stop, 16
+FEATURES, EIGENVECTORS = 38, 16
 MAX_PATCHES = 96
 
 
@@ -39,7 +40,7 @@ def patch_count(vertices: int) -> int:
 
 
 def prepare(
-    mesh: Mesh, navigators: int, method: str, spin_radius: float, patches: int | None = None, rescaled: bool = True
+    mesh: Mesh, navigators: int, method: str, radii: Sequence[float], patches: int | None = None, rescaled: bool = True
 ) -> PatchData:
     """The features and distances, which are computed once for each mesh.
 
@@ -47,7 +48,7 @@ def prepare(
     1.5 times as many landmarks as are needed, and `sample` picks the seeds and the navigation vertices among those.
     """
     values, vectors = spectrum(mesh)
-    x = with_pose(mesh, local_descriptors(mesh, values, vectors, spin_radius, rescaled))
+    x = with_pose(mesh, local_descriptors(mesh, values, vectors, radii, rescaled))
     lowest = np.pad(vectors[:, :EIGENVECTORS], [(0, 0), (0, max(0, EIGENVECTORS - len(values)))])
     lowest *= np.where((lowest * lowest * lowest).sum(axis=0) < 0, -1, 1)  # take the sign of positive skew
 
@@ -57,7 +58,7 @@ def prepare(
     both_ways = np.concatenate([mesh.edges, mesh.edges[:, ::-1]])
     hinges, border_cost = border_costs(mesh)
     arrays = {
-        "x": x,  # (V, 38) position, normal, 16 wave kernel signatures, 16 spin image bins
+        "x": x,  # (V, 38) position, normal, 16 wave kernel signatures, 16 spin image bins; more with more radii
         "eigenvectors": lowest,  # (V, 16)
         "landmarks": landmarks,  # (M,)
         "rho": rho.T,  # (M, V)

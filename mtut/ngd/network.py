@@ -1,16 +1,13 @@
 """NGD-Transformer's classification and segmentation networks (Section 4.5)."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 
 from mtut import MtutError, check_choice
-from mtut.mesh import Mesh
+from mtut.mesh import Mesh, perturbed_pose
 from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION, SPIN_IMAGE
-from mtut.mesh.pose import perturbed_pose
 from mtut.model import Model, Standardise, Task, mlp
 from mtut.ngd import crf, inputs
 from mtut.ngd.chebnet import ChebNet, Laplacian
@@ -18,7 +15,7 @@ from mtut.ngd.encoding import ngd
 from mtut.ngd.tokenizer import Tokenizer, up_pool_to_kept, up_pool_to_patch
 from mtut.ngd.transformer import Encoder
 
-# The columns of the 38 that each choice of inputs keeps: all; WKS and spin images; spin images; nothing.
+# The columns that each choice of inputs keeps: all; WKS and spin images; spin images; nothing.
 FEATURES = {"all": slice(None), "intrinsic": DESCRIPTORS, "local": SPIN_IMAGE, "none": slice(0)}
 CHOICES = {
     "features": tuple(FEATURES),
@@ -30,69 +27,51 @@ CHOICES = {
 
 
 class NGDTransformer(Model):
-    """A local branch on the vertices, beside a global one on patch tokens.
-
-    Args:
-        width: d, the channels of every vertex and token.
-        navigators: N_n; by default d, as Eq. 6 needs. Any other number is mapped to d linearly.
-        alpha: How fast d_phi falls with distance (Eq. 4).
-        keep: K, the vertices kept from each patch, and so the number of transformers.
-        layers: In each transformer. 0 leaves the global branch out.
-        encoding: "ngd", or "laplacian" or "none", neither of which has edge features.
-        pooling: "sag" or "topk".
-        up_pooling: "patch" returns a patch's tokens to all its vertices; "kept" is Eq. 12 as printed.
-        skip: Whether each transformer layer adds its input to its result.
-        crf: The weight of borders in the CRF that ends a segmentation; 0 leaves it out.
-        geodesics: "heat" or "edges".
-        spin_radius: How far a spin image reaches, at unit area.
-        noise: In training, how much positions are stretched and descriptors offset at random.
-        features: Which inputs a vertex has: one of `FEATURES`. The others are set to their mean.
-        patches: N_u; by default about the square root of the vertex count.
-        rescaled: Whether to take the logarithm of WKS and the root of spin images.
-        final_norm: Whether a LayerNorm follows the encoder.
-        read_local: Whether a classifier reads the local branch, as well as the tokens.
-    """
+    """A local branch on the vertices, beside a global one on patch tokens."""
 
     segments = True
+    prepared_by = "navigators", "geodesics", "spin_radius", "patches", "rescaled", "more_radii", "half_precision"
 
     def __init__(
         self,
         task: Task,
-        width: int = 64,
-        navigators: int | None = None,
-        alpha: float = 1.0,
-        keep: int = 4,
+        width: int = 64,  # d, the channels of every vertex and token
+        navigators: int | None = None,  # N_n; by default d, as Eq. 6 needs. Any other number is mapped to d linearly
+        alpha: float = 1.0,  # how fast d_phi falls with distance (Eq. 4)
+        keep: int = 4,  # K, the vertices kept from each patch, and so the number of transformers
         heads: int = 4,
-        layers: int = 3,
+        layers: int = 3,  # in each transformer. 0 leaves the global branch out
         local_layers: int = 3,
-        encoding: str = "ngd",
-        pooling: str = "sag",
-        up_pooling: str = "patch",
-        skip: bool = True,
-        crf: float = 0.08,
-        geodesics: str = "heat",
-        spin_radius: float = 0.25,
-        noise: float = 0.05,
-        features: str = "all",
-        patches: int | None = None,
-        rescaled: bool = True,
-        final_norm: bool = True,
-        read_local: bool = True,
+        encoding: str = "ngd",  # "ngd", or "laplacian" or "none", neither of which has edge features
+        pooling: str = "sag",  # "sag" or "topk"
+        up_pooling: str = "patch",  # "patch" returns a patch's tokens to all its vertices; "kept" is Eq. 12 as printed
+        skip: bool = True,  # whether each transformer layer adds its input to its result
+        crf: float = 0.08,  # the weight of borders in the CRF that ends a segmentation; 0 leaves it out
+        geodesics: str = "heat",  # "heat" or "edges"
+        spin_radius: float = 0.25,  # how far a spin image reaches, at unit area
+        noise: float = 0.05,  # in training, how much positions are stretched and descriptors offset at random
+        features: str = "all",  # which inputs a vertex has: one of `FEATURES`. The others are set to their mean
+        patches: int | None = None,  # N_u; by default about the square root of the vertex count
+        rescaled: bool = True,  # whether to take the logarithm of WKS and the root of spin images
+        final_norm: bool = True,  # whether a LayerNorm follows the encoder
+        read_local: bool = True,  # whether a classifier reads the local branch, as well as the tokens
+        more_radii: tuple[float, ...] = (),  # a vertex also reads a spin image of each of these radii
+        half_precision: bool = False,  # whether inputs are rounded to 16 bits, which halves their cache
     ) -> None:
         super().__init__(task)
         for name, value in zip(CHOICES, (features, encoding, pooling, up_pooling, geodesics), strict=True):
             check_choice(name, value, CHOICES[name])
         sizes = width, keep, heads, layers + 1, navigators or 1, patches or 1
-        if min(sizes) < 1 or width % heads or alpha <= 0 or crf < 0:
-            raise MtutError("NGD-Transformer needs positive sizes and alpha, and a width that its heads divide")
-        self.navigators, self.alpha, self.crf = navigators or width, alpha, crf
+        if min(sizes) < 1 or width % heads or min(alpha, spin_radius, *more_radii) <= 0 or crf < 0:
+            raise MtutError("NGD-Transformer needs positive sizes, radii and alpha, and a width that its heads divide")
+        self.navigators, self.alpha, self.crf, self.read_local = navigators or width, alpha, crf, read_local
         self.encoding, self.up_pooling, self.geodesics = encoding, up_pooling, geodesics
-        self.spin_radius, self.noise = spin_radius, noise
+        self.spin_radius, self.more_radii, self.noise = spin_radius, more_radii, noise
+        self.patches, self.rescaled, self.half_precision = patches, rescaled, half_precision
 
-        self.standardise = Standardise(inputs.FEATURES)
-        self.unused = np.delete(np.arange(inputs.FEATURES), FEATURES[features]).tolist()
-        self.patches, self.rescaled, self.read_local = patches, rescaled, read_local
-        self.stem = mlp(inputs.FEATURES, width, width, width)
+        channels = inputs.FEATURES + 16 * len(more_radii)
+        self.standardise, self.unused = Standardise(channels), np.delete(range(channels), FEATURES[features]).tolist()
+        self.stem = mlp(channels, width, width, width)
         self.local = ChebNet(width, local_layers)
         self.tokenizer = Tokenizer(width, keep, pooling)
         encoded = {"ngd": self.navigators, "laplacian": inputs.EIGENVECTORS, "none": width}[encoding]
@@ -107,10 +86,9 @@ class NGDTransformer(Model):
             self.head = mlp(2 * width, 2 * width, width, task.classes)
 
     def prepare(self, mesh: Mesh) -> Data:
-        return inputs.prepare(mesh, self.navigators, self.geodesics, self.spin_radius, self.patches, self.rescaled)
-
-    def preparation(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("navigators", "geodesics", "spin_radius", "patches", "rescaled")}
+        radii = self.spin_radius, *self.more_radii
+        data = inputs.prepare(mesh, self.navigators, self.geodesics, radii, self.patches, self.rescaled)
+        return data.apply(lambda x: x.half().float(), "x", "rho", "eigenvectors") if self.half_precision else data
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         """Training starts the sampling at a random landmark. Prediction starts it at the outermost vertex."""
@@ -119,6 +97,8 @@ class NGDTransformer(Model):
             stretch = torch.from_numpy(rng.normal(1, self.noise, 3)).float()
             position, normal = data.x[:, POSITION] @ turn * stretch, data.x[:, NORMAL] @ turn
             data.x = torch.cat([position, normal, data.x[:, DESCRIPTORS]], dim=1)
+            if self.noise:  # one offset of the standardised descriptors, as between two shapes of one kind
+                data.offset = 2 * self.noise * torch.randn(1, data.x[:, DESCRIPTORS].shape[1])
             data.eigenvectors = data.eigenvectors * torch.from_numpy(rng.choice([-1, 1], inputs.EIGENVECTORS))
         return inputs.sample(data, self.navigators, int(rng.integers(len(data.rho))) if self.training else 0)
 
@@ -133,8 +113,8 @@ class NGDTransformer(Model):
         meshes, patches = len(batch.sizes), max(inputs.Sizes(*sizes).patches for sizes in batch.sizes)
         patch = batch.batch * patches + batch.patch
         x = self.standardise(batch.x)
-        if self.training and self.noise:  # one random offset for each mesh, as between two shapes of one kind
-            x[:, DESCRIPTORS] += 2 * self.noise * torch.randn_like(x[:meshes, DESCRIPTORS])[batch.batch]
+        if self.training and "offset" in batch:
+            x[:, DESCRIPTORS] += batch.offset[batch.batch]
         x[:, self.unused] = 0
         h = self.stem(x)
         y, g = self.tokenizer(h, batch.edge_index, patch, meshes * patches)

@@ -11,11 +11,9 @@ class GraphTransformerLayer(nn.Module):
     adopts. Eq. 7d as printed adds it outside, where weights could turn negative. The biases of Eqs. 7b and 7c add
     the same to a whole row of scores, which the softmax cancels, so they are left out.
 
-    Args:
-        last: Average the heads and stop (Eq. 10). Otherwise join them (Eq. 9), and apply Eq. 11.
-        edges: Whether there are edge features.
-        skip: Add the layer's input to its result. The equations have no such term, but without it a token is only
-            ever a mean over all tokens.
+    The `last` layer averages its heads and stops (Eq. 10). The others join them (Eq. 9), and apply Eq. 11. `edges` says
+    whether there are edge features. `skip` adds the layer's input to its result: the equations have no such term, but
+    without it a token is only ever a mean over all tokens.
     """
 
     def __init__(

@@ -1,5 +1,6 @@
 """`show` paints values or labels on a mesh: a static picture everywhere, and a live view in JupyterLab."""
 
+import io
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgb
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
@@ -94,6 +96,11 @@ def panels(columns: int, rows: int = 1, size: float = 2.6, height: float | None 
     """A new figure's panels, row by row. Each is `size` inches wide, and square unless `height` is given."""
     inches = columns * size, rows * (height or size)
     return list(plt.subplots(rows, columns, figsize=inches, squeeze=False, layout="constrained")[1].flat)
+
+
+def png_bytes(figure: Figure) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format="png")
+    return picture.getvalue()
 
 
 def _array(values: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 from mtut.reproduce.experiments import experiment_of
 
 BEST_EXPERT = "its best expert"  # in place of a row's label: the mixture's best expert, before the mixing
-TABLES = tomllib.loads(Path(__file__).with_name("published.toml").read_text())["table"]
+PUBLISHED = tomllib.loads(Path(__file__).with_name("published.toml").read_text("utf-8"))
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Claim:
 
 def published_figure(name: str, label: str) -> float | None:
     """The figure that stands beside one row of an experiment."""
-    for table in TABLES:
+    for table in PUBLISHED["table"]:
         if table.get("experiment") == name and table.get("beside", "metric" not in table):
             if label in table["figures"]:
                 return table["figures"][label]
@@ -56,4 +56,4 @@ def _claims_of(table: dict[str, Any]) -> list[Claim]:
     return claims
 
 
-CLAIMS = [claim for table in TABLES if table.get("claim", True) for claim in _claims_of(table)]
+CLAIMS = [claim for table in PUBLISHED["table"] if table.get("claim", True) for claim in _claims_of(table)]

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from mtut import check_choice
+from mtut import check_choice, config
+from mtut.datasets.catalogue import CATALOGUE
 from mtut.registry import MIXTURE
-from mtut.training.recipes import Recipe, mixture_recipe, recipe_for
+from mtut.training.recipes import Recipe, mixture_recipe, preset_table, recipe_for
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,16 @@ class Row:
     held_out: float = 0.0  # a further share that the row's run never sees, for a gate to learn on
     experts: tuple["Row", ...] = ()  # if the row is a mixture
 
+    @property
+    def is_aligned(self) -> bool:
+        return self.data in CATALOGUE and CATALOGUE[self.data].aligned if self.aligned is None else self.aligned
+
     def recipe(self, preset: str | None) -> Recipe:
         if self.experts:
             return mixture_recipe(preset, self.segment, **self.changes)
-        return recipe_for(self.model, preset, self.segment, **self.changes)
+        chosen = preset_table(self.model, config.preset(preset), "unaligned")
+        changes = chosen | self.changes if self.segment and not self.is_aligned else self.changes
+        return recipe_for(self.model, preset, self.segment, **changes)
 
 
 @dataclass(frozen=True)

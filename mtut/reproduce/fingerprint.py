@@ -19,7 +19,6 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from mtut.batches import FACE_MAPS, collate, voted_logits
-from mtut.datasets.catalogue import CATALOGUE
 from mtut.mme import losses
 from mtut.model import Model, Task
 from mtut.reproduce.experiments import Row
@@ -51,12 +50,13 @@ class Fingerprints:
     def fingerprint(self, row: Row) -> str:
         recipe = row.recipe(self.preset)
         options = asdict(recipe) | {"settings": None, "held_out": row.held_out, "revision": REVISIONS.get(row.data)}
+        options["views"] = recipe.views - 1
         if row.validation or row.held_out:
             options["validation revision"] = REVISIONS.get((row.data, "validation"))
         # Options that are off and settings at their default are left out, so that a new one makes no result stale.
         defaults = default_settings(GATES[recipe.gate] if isinstance(recipe, MixtureRecipe) else MODELS[row.model])
         options = {name: value for name, value in options.items() if value}
-        options |= {name: value for name, value in recipe.settings.items() if value != defaults[name]}
+        options |= {name: value for name, value in recipe.settings.items() if digest(value) != digest(defaults[name])}
         if row.experts:
             inputs = [self.fingerprint(expert) for expert in row.experts]
         else:
@@ -65,9 +65,7 @@ class Fingerprints:
 
     def probe(self, row: Row) -> list[float]:
         """For a mixture, the numbers of its gate, its loss and its experts."""
-        recipe, aligned = row.recipe(self.preset), row.aligned
-        if aligned is None:
-            aligned = row.data in CATALOGUE and CATALOGUE[row.data].aligned
+        recipe, aligned = row.recipe(self.preset), row.is_aligned
         if not isinstance(recipe, MixtureRecipe):
             return self._once(probe_network, MODELS[row.model], Task(CLASSES, aligned, row.segment), recipe.settings)
         gate = self._once(probe_network, GATES[recipe.gate], Task(CLASSES, aligned), recipe.settings)

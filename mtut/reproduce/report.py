@@ -3,7 +3,7 @@
 from statistics import mean
 from typing import Any
 
-from mtut.reproduce.claims import BEST_EXPERT, CLAIMS, Claim
+from mtut.reproduce.claims import BEST_EXPERT, CLAIMS, PUBLISHED, Claim
 from mtut.reproduce.estimates import Estimate, gain_on_best_expert, over_seeds, scores
 from mtut.reproduce.experiments import experiment_of
 from mtut.reproduce.results import stored_rows
@@ -11,15 +11,7 @@ from mtut.reproduce.tables import markdown
 
 VERDICTS = "reproduced", "not reproduced", "inconclusive", "not comparable", "not run"
 REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE, NOT_COMPARABLE, NOT_RUN = VERDICTS
-TOLERANCE = 1.0  # points
-RULE = (
-    "Ours is a mean with a 95% interval: over the seeds or, for a single run, over the test meshes. "
-    f"A figure is reproduced if the whole interval is at most {TOLERANCE:g} point below it, and not reproduced if all "
-    "of it is further below. A gain is not reproduced if the whole interval is under half of it, and otherwise is "
-    f"reproduced if all of it is above 0. A claim of no gain is reproduced if the interval is within ±{TOLERANCE:g}, "
-    "and not reproduced if it is outside. Anything else is inconclusive. With other meshes, another split or another "
-    "metric, a claim is not comparable. MME is scored as in its paper, by asking one expert for each mesh."
-)
+RULE, TOLERANCE = PUBLISHED["rule"].format_map(PUBLISHED), PUBLISHED["tolerance"]
 
 
 def runs_of(name: str, label: str, preset: str | None = "laptop") -> list[dict[str, Any]]:

@@ -51,19 +51,10 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
                 write_json(file, _train_and_score(experiment, row, seed, fingerprints))
             runs.append(json.loads(file.read_bytes()))
         accuracies = [run[experiment.metric] for run in runs]
-        rows.append(
-            {
-                "label": row.label,
-                "model": row.model,
-                "published_percent": published_figure(name, row.label),
-                "accuracy": statistics.mean(accuracies),
-                "std": statistics.stdev(accuracies) if len(runs) > 1 else None,
-                "recipe": asdict(row.recipe(preset)),
-                "fingerprint": fingerprints.fingerprint(row),
-                "probe": fingerprints.probe(row),
-                "runs": runs,
-            }
-        )
+        entry: dict = {"label": row.label, "model": row.model, "published_percent": published_figure(name, row.label)}
+        entry |= {"accuracy": statistics.mean(accuracies), "std": statistics.stdev(accuracies) if runs[1:] else None}
+        entry |= {"recipe": asdict(row.recipe(preset)), "fingerprint": fingerprints.fingerprint(row)}
+        rows.append(entry | {"probe": fingerprints.probe(row), "runs": runs})
     if stale and rows == list(before.values()):
         return stored(name, preset) or {}
     result = {"id": name, "title": experiment.title, "preset": preset, "hardware": hardware(), "rows": rows}
@@ -90,6 +81,7 @@ def _train_and_score(experiment: Experiment, row: Row, seed: int, fingerprints: 
     started, data = time.perf_counter(), _data(row, seed)
     run = _train(row, data, seed, fingerprints, **({"experts": experts} if experts else {}))
     scores = {"seed": seed} | (run.metrics or run.evaluate(data, "validation"))
+    scores.pop("by_class")  # which the run's own folder has
     # If the run was resumed, our clock has missed its earlier epochs.
     seconds = max(time.perf_counter() - started, sum(epoch["seconds"] for epoch in run.history))
     scores |= {"epochs": len(run.history), "seconds": round(seconds, 1)}
@@ -98,6 +90,7 @@ def _train_and_score(experiment: Experiment, row: Row, seed: int, fingerprints: 
     if experts:
         choices = gate_weights(run, getattr(data, split)).argmax(axis=1)
         scores["chosen"] = np.bincount(choices, minlength=len(experts)).tolist()
+        scores |= {} if run.record.fallback is None else {"fallback": run.record.fallback}
         lambdas = [step["lambda"] for epoch in run.history for step in epoch["steps"]]
         tenths = np.array_split(lambdas, min(10, len(lambdas)))
         scores["lambda_by_tenth"] = [f"{tenth.mean():.2f} {tenth.std():.2f}" for tenth in tenths]  # mean, deviation

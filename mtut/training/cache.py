@@ -23,19 +23,26 @@ class Cache:
 
     def read(self, entry: str) -> Data | None:
         """None if the entry is missing or damaged."""
-        with suppress(OSError, SafetensorError, KeyError, TypeError, ValueError):
+        with suppress(OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError):
             with safe_open(self.folder / f"{entry}.safetensors", "pt") as file:
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-                rest, stored = file.metadata()["rest"], file.metadata()["checksum"]
-            if stored == _checksum(tensors, rest):
-                return self.data_class(**tensors, **json.loads(rest))
+                notes, types = file.metadata(), json.loads(file.metadata()["types"])
+                tensors = {name: file.get_tensor(name).to(getattr(torch, types[name]), copy=True) for name in types}
+            if notes["checksum"] == _checksum(tensors, notes["rest"]):
+                return self.data_class(**tensors, **json.loads(notes["rest"]))
         return None
 
     def write(self, entry: str, data: Data) -> None:
         tensors, rest = _split_fields(data)
-        content = save(tensors, {"rest": rest, "checksum": _checksum(tensors, rest)})
+        types = json.dumps({name: str(tensor.dtype).removeprefix("torch.") for name, tensor in tensors.items()})
+        notes = {"rest": rest, "types": types, "checksum": _checksum(tensors, rest)}
         with suppress(OSError):  # on a read-only or full disk, the work is simply done again next time
-            write_bytes(self.folder / f"{entry}.safetensors", content)
+            write_bytes(self.folder / f"{entry}.safetensors", save({n: _narrow(t) for n, t in tensors.items()}, notes))
+
+
+def _narrow(tensor: torch.Tensor) -> torch.Tensor:
+    """In 16 bits, if that loses nothing."""
+    narrow = tensor.to(torch.float16 if tensor.is_floating_point() else torch.int16)
+    return narrow if tensor.element_size() > 2 and torch.equal(narrow.to(tensor.dtype), tensor) else tensor
 
 
 def checksum(data: Data) -> str:

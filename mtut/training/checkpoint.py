@@ -10,13 +10,16 @@ import safetensors.torch
 import torch
 from torch.optim import Optimizer
 
-from mtut import MtutError
+from mtut import MtutError, option
 from mtut.datasets import Dataset
 from mtut.storage import digest, write_bytes
 from mtut.training.record import Record
+from mtut.training.report import FILES, REPORT
 from mtut.training.run import CHECKPOINT, METRICS, RECORD, SHAPES, WEIGHTS, Run, cpu_state_dict
 
 DAMAGED = OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError  # what reading a bad file raises
+REPORTED = [f"{REPORT}/{name}" for name in FILES]
+FINISHED = [RECORD, WEIGHTS, METRICS, SHAPES, *REPORTED]
 
 
 class RunFolder:
@@ -64,7 +67,8 @@ class RunFolder:
     def save_finished(self, run: Run) -> None:
         self._check_no_other_run()
         run.save(self.path)
-        (self.path / CHECKPOINT).unlink(missing_ok=True)
+        for name in (CHECKPOINT, *REPORTED):  # a report would be that of the run that this one replaces
+            (self.path / name).unlink(missing_ok=True)
 
     def resume(self, run: Run, optimiser: Optimizer) -> None:
         """Load the checkpoint, if there is one. That of another run is an error, unless it may be overwritten."""
@@ -86,7 +90,7 @@ class RunFolder:
             if differences:
                 what = "set of labels" if differences[0] in ("targets", "labels") else differences[0]
                 obstacle = f"an unfinished run with another {what}; repeat its command to resume it"
-            raise MtutError(f"{self.path}: holds {obstacle}, or pass --overwrite")
+            raise MtutError(f"{self.path}: holds {obstacle}, or pass {option('overwrite')}")
 
     def _finished(self) -> bytes | None:
         return (self.path / RECORD).read_bytes() if (self.path / RECORD).exists() else None
@@ -103,25 +107,25 @@ class RunFolder:
         if self._finished() != self.finished_before:
             raise MtutError(
                 f"{self.path}: another process has finished a run here. This one's checkpoint is kept: "
-                "repeat the command with --overwrite to resume it in place of the other"
+                f"repeat the command with {option('overwrite')} to resume it in place of the other"
             )
 
 
 def refuse_to_overwrite(folder: Path) -> None:
     """Raise an error if training would replace a finished run, or files that look like one."""
-    names = [RECORD] if (folder / CHECKPOINT).exists() else [RECORD, WEIGHTS, METRICS, SHAPES]
-    for name in names:
+    for name in [RECORD] if (folder / CHECKPOINT).exists() else FINISHED:
         if (folder / name).exists():
-            raise MtutError(f"{folder}: already holds {name}; choose another folder, or pass --overwrite")
+            raise MtutError(f"{folder}: already holds {name}; choose another folder, or pass {option('overwrite')}")
 
 
 def delete_run(folder: Path) -> None:
     """Delete a run and its experts, but no file of the user's."""
     for run in [*folder.glob("experts/*/"), folder / "experts", folder]:
-        for name in (RECORD, WEIGHTS, SHAPES, METRICS, CHECKPOINT, "fold.json"):
+        for name in (*FINISHED, CHECKPOINT, "fold.json"):
             (run / name).unlink(missing_ok=True)
-        with suppress(OSError):  # unless it holds anything else
-            run.rmdir()
+        for emptied in (run / REPORT, run):
+            with suppress(OSError):  # unless it holds anything else
+                emptied.rmdir()
 
 
 def with_split_of(record: Record, data: Dataset) -> Dataset:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 
 from mtut import MtutError
 from mtut.batches import collate
-from mtut.datasets import Dataset, Example
+from mtut.datasets import DataSource, Example
 from mtut.mme import Mixture
 from mtut.tasks import Scores
 from mtut.training.devices import cpu_threads
@@ -38,7 +37,7 @@ def gate_weights(run: Run, sources: Sequence[Source]) -> np.ndarray:
 
 
 def compare(
-    run: Run, before: Sequence[Run], data: Dataset | str | Path, split: str = "test", alone: Sequence[Run] = ()
+    run: Run, before: Sequence[Run], data: DataSource, split: str = "test", alone: Sequence[Run] = ()
 ) -> dict[str, dict[str, Any]]:
     """For each method, each metric's {"score", "gain", "error"} on the meshes that the mixture never trained on.
 

@@ -5,9 +5,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from mtut import MtutError
-from mtut.datasets import Dataset, load_dataset
-from mtut.datasets.dataset import check_seed
+from mtut import MtutError, option
+from mtut.datasets import Dataset, DataSource, check_seed, load_dataset
 from mtut.model import Model
 from mtut.progress import progress
 from mtut.storage import write_json
@@ -15,15 +14,16 @@ from mtut.training.checkpoint import RunFolder, delete_run, refuse_to_overwrite
 from mtut.training.devices import is_distributed
 from mtut.training.diagnose import check_training_set
 from mtut.training.dispatch import train
-from mtut.training.run import CHECKPOINT, METRICS, RECORD
+from mtut.training.report import REPORT, summarise, write_report
+from mtut.training.run import CHECKPOINT, METRICS, RECORD, Folder
 
 STAGING = "unfinished-folds"
 
 
 def cross_validate(
     model: str | type[Model],
-    data: Dataset | str | Path,
-    out: str | Path | None = None,
+    data: DataSource,
+    out: Folder = None,
     *,
     folds: int = 5,
     seed: int = 0,
@@ -32,7 +32,7 @@ def cross_validate(
 ) -> dict[str, Any]:
     """Train once for each fold, into `out/fold-N`. The `options` are those of `train`, and a repeated call resumes.
 
-    Returns "accuracy" over all the meshes, its "std" between folds, and each fold's own metrics under "folds".
+    Returns the metrics over all the meshes, the accuracy's "std" between folds, and each fold's own under "folds".
     """
     if is_distributed():
         raise MtutError("cross-validation runs on one device, not under torchrun")
@@ -49,30 +49,25 @@ def cross_validate(
     replacing = folder and overwrite and any((folder / name).exists() for name in (METRICS, STAGING))
     work = folder / STAGING if folder and replacing else folder
     options = {"curves": False, "reuse": True, "seed": seed, "overwrite": overwrite} | options
-    scores = []
+    scores, outcomes = [], []
     for number, split in enumerate(progress(splits, "folds"), 1):
         run = train(model, split, work / f"fold-{number}" if work else None, **options)
         if run.metrics:  # a fold may hold only predictions, or meshes that the run to start from has seen
-            scores.append(run.metrics)
+            metrics, own = run.score(split)
+            scores.append(metrics)
+            outcomes += [outcome._replace(fold=number) for outcome in own]
     if len(scores) < 2:
         raise MtutError(f"{data.name}: fewer than two folds have a mesh that is new to their run")
 
-    accuracies, meshes = [score["accuracy"] for score in scores], [score["meshes"] for score in scores]
-    result = {
-        "accuracy": statistics.fmean(accuracies, meshes),
-        "std": statistics.stdev(accuracies),
-        "metric": scores[0]["metric"],
-        "meshes": sum(meshes),
-        "left_out": sum(score["left_out"] for score in scores),
-        "data": data.name,
-        "split": "cross-validated",
-        "folds": scores,
-    }
+    result = summarise(outcomes, run.classes, run.task_type) | {"data": data.name, "split": "cross-validated"}
+    result |= {"std": statistics.stdev(score["accuracy"] for score in scores), "folds": scores}
+    result["left_out"] = sum(score["left_out"] for score in scores)
     if folder and work:
         _check_folder(folder, splits, overwrite)  # another process may have used it meanwhile
         if overwrite:
             _put_in_place(work, folder, folds)
         write_json(folder / METRICS, result)
+        write_report(folder / REPORT, outcomes, run.classes, run.model.task)
     return result
 
 
@@ -84,7 +79,7 @@ def _check_folder(folder: Path, splits: list[Dataset], overwrite: bool) -> None:
     for number, split in enumerate(splits, 1):
         begun = RunFolder(folder / f"fold-{number}", overwrite, reuse=True).format_1_run()
         if begun and set(begun.split.test) != {example.digest for example in split.test}:
-            raise MtutError(f"{folder}: holds folds that were drawn differently; pass --overwrite to start again")
+            raise MtutError(f"{folder}: holds folds that were drawn differently; {option('overwrite')} starts again")
 
 
 def _put_in_place(work: Path, folder: Path, folds: int) -> None:

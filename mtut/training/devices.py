@@ -13,6 +13,7 @@ from torch.distributed.nn.functional import all_reduce
 from torch.nn.parallel import DistributedDataParallel
 
 from mtut import MtutError
+from mtut.model import Model
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -40,6 +41,13 @@ def cpu_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def workers_for(model: Model, batch_size: int) -> int:
+    """2 if two threads can each take half of a batch, and gain by it: Python's lock would hold up smaller halves."""
+    ties_meshes = any(isinstance(m, nn.BatchNorm1d) or (isinstance(m, nn.Dropout) and m.p) for m in model.modules())
+    has_two_cores = next(model.parameters()).is_cpu and torch.get_num_threads() > 1 and not is_distributed()
+    return 2 if has_two_cores and not ties_meshes and batch_size * (model.task.faces or 0) >= 3000 else 1
 
 
 def rank_and_world_size() -> tuple[int, int]:

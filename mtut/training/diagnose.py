@@ -12,12 +12,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import bdtrc
 
-from mtut import MtutError
-from mtut.datasets import Dataset, Example
-from mtut.datasets.parts import PartsExample
-from mtut.mesh import Mesh, handedness, normalise
+from mtut import MtutError, option
+from mtut.datasets import Dataset, Example, PartsExample
+from mtut.mesh import Mesh, handedness, normalise, remove_debris
 from mtut.mesh.remesh import is_soup
-from mtut.mesh.repair import remove_debris
 from mtut.model import Task
 from mtut.progress import note, progress
 from mtut.tasks import task_type
@@ -32,15 +30,13 @@ def check_training_set(data: Dataset) -> None:
         raise MtutError(f"{data.name}: there are no training meshes")
     if len(data.classes) < 2:
         raise MtutError(f"{data.name}: training needs at least two classes, each in a folder of its own, or two parts")
-    task_type(data).check_training_set(data)
+    # A rare part may lie on test meshes only, where it counts as a mistake. A class may not.
+    if missing := sorted(set(data.classes) - task_type(data).classes_in(data.train)):
+        raise MtutError(f"{data.name}: these classes have no training mesh: {', '.join(missing)}")
 
 
 def task_of(
-    data: Dataset,
-    limits: tuple[int, int],
-    keep_size: bool = False,
-    handed: bool | None = None,
-    start: Task | None = None,
+    data: Dataset, limits: tuple, keep_size: bool = False, handed: bool | None = None, start: Task | None = None
 ) -> Task:
     """The task that a data set poses. Its working size is the median face count, held within `limits`.
 
@@ -65,7 +61,7 @@ def task_of(
         handed = True
     sizes = [np.log(mesh.areas.sum()) for mesh in meshes]
     if not (data.named or data.segment or keep_size) and (accuracy := _predicts(sizes, data.train)):
-        advice = "if all the files have the same units, pass --keep-size"
+        advice = f"if all the files have the same units, pass {option('keep_size')}"
         note(f"size alone predicts {accuracy:.0%} of the training labels, but the model will not see it; {advice}")
     faces = int(np.clip(np.median([len(mesh.faces) for mesh in (whole if keep_debris else meshes)]), *limits))
     return Task(len(data.classes), data.aligned, data.segment, faces, soup, keep_size, bool(handed), keep_debris)

@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from mtut import MtutError
-from mtut.datasets import Dataset
+from mtut.datasets import DataSource
 from mtut.model import Model
 from mtut.registry import MIXTURE
 from mtut.training.experts import Expert
 from mtut.training.loop import Options, train_network
 from mtut.training.mixture import train_mme
 from mtut.training.recipes import model_class
-from mtut.training.run import Run, load_run
+from mtut.training.run import Folder, Run, load_run
 
 
 def train(
     model: str | type[Model],
-    data: Dataset | str | Path,
-    out: str | Path | None = None,
+    data: DataSource,
+    out: Folder = None,
     *,
     preset: str | None = None,
     seed: int = 0,
@@ -63,9 +63,7 @@ def train(
     return train_network(network, data, out, options, changes, start)
 
 
-def train_mixture(
-    experts: Sequence[Expert] | None, data: Dataset | str | Path, out: str | Path | None = None, **options: Any
-) -> Run:
+def train_mixture(experts: Sequence[Expert] | None, data: DataSource, out: Folder = None, **options: Any) -> Run:
     """Train MME, and score it on the test split.
 
     Args:

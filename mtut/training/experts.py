@@ -9,9 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from mtut import MtutError
-from mtut.datasets import Dataset
-from mtut.datasets.dataset import clusters_of
+from mtut import MtutError, option
+from mtut.datasets import Dataset, clusters_of
 from mtut.layers.side_inputs import bare_network
 from mtut.model import Model
 from mtut.registry import MIXTURE
@@ -99,14 +98,14 @@ def _check_saved_expert(run: Run, name: str, data: Dataset, options: loop.Option
         detail = f"only one has {unshared[0]!r}" if unshared else "their order or their task differs"
         raise MtutError(f"{name}: its classes are not those of {data.name}: {detail}")
     asked = {"aligned": options.aligned, "keep_size": options.keep_size or None, "handed": options.handed}
-    for option, wanted in asked.items():
-        if wanted not in (None, getattr(run.model.task, option)):
-            raise MtutError(f"{name}: it was trained with {option}={not wanted}, and the mixture must be too")
+    for setting, wanted in asked.items():
+        if wanted not in (None, getattr(run.model.task, setting)):
+            raise MtutError(f"{name}: it was trained with {setting}={not wanted}, and the mixture must be too")
     # A test mesh that is also in the training set is left out of every score anyway.
     cluster = clusters_of(data.test + data.train)
     test = list(compress(data.test, ~np.isin(cluster[: len(data.test)], cluster[len(data.test) :])))
     if leaked := int((~run.record.unseen([example for example in test if not example.predicted])).sum()):
-        hint = f"for its own split, use --data {run.record.data} --seed {run.record.seed}"
+        hint = f"for its own split, use {option('data', run.record.data)} {option('seed', run.record.seed)}"
         raise MtutError(f"{name}: it was trained on {leaked} of the test meshes of {data.name}; {hint}")
 
 

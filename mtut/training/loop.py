@@ -6,8 +6,8 @@ The helpers below them also serve `mixture.py`, where MME's agent takes the step
 import math
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,10 +16,9 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 from torch_geometric.data import Batch, Data
 
-from mtut import MtutError
+from mtut import MtutError, config
 from mtut.batches import collate
-from mtut.datasets import Dataset, load_dataset
-from mtut.datasets.dataset import check_seed
+from mtut.datasets import Dataset, DataSource, check_seed, load_dataset
 from mtut.layers.side_inputs import WithSideInputs
 from mtut.model import Model, Task
 from mtut.training import devices
@@ -28,9 +27,11 @@ from mtut.training.diagnose import check_training_set, task_of
 from mtut.training.finetune import fine_tuning_changes, load_pretrained
 from mtut.training.monitor import Monitor
 from mtut.training.preprocess import prepare_labelled
-from mtut.training.recipes import Recipe, build_network, model_name, recipe_for
+from mtut.training.recipes import MODELS, Recipe, build_network, model_name, recipe_for
 from mtut.training.record import Record
+from mtut.training.report import REPORT, write_report
 from mtut.training.run import Folder, Run, load_run
+from mtut.training.sizing import changes_for, oversampled
 
 CALIBRATION_MESHES = 256  # feature statistics are taken from this many training meshes
 MAX_COPIES = 250  # aim for this many remeshed copies over the training set, with at least one of each mesh
@@ -55,12 +56,7 @@ class Options:
 
 
 def train_network(
-    model: type[Model],
-    data: Dataset | str | Path,
-    out: Folder,
-    options: Options,
-    changes: dict,
-    start: Run | None = None,
+    model: type[Model], data: DataSource, out: Folder, options: Options, changes: dict, start: Run | None = None
 ) -> Run:
     """Train any model but a mixture, with these `changes` to its preset's recipe. `start` is a run to fine-tune."""
     # 1. Check the options, so that a typing mistake does not wait for a download.
@@ -75,6 +71,9 @@ def train_network(
     released = folder.format_1_run() if folder else None
     if released and released.model == model_name(model):  # the preset may have changed since
         changes = released.recipe.as_changes() | changes
+    if config.preset(options.preset) == "laptop" and not start:
+        chosen = changes_for(data, model_name(model), recipe_for(model, options.preset, data.segment))
+        changes = chosen | ({"min_steps": 0} if "epochs" in changes else {}) | changes
     recipe = recipe_for(model, options.preset, data.segment, **changes)
     if released:
         task = replace(released.task, aligned=data.aligned, keep_size=options.keep_size)
@@ -98,15 +97,19 @@ def train_network(
     prepare_labelled(network, data.test, data.classes)  # so that a bad test file stops the run before it trains
     copies = range(1 + copies_for(data, recipe.copies))
     versions = [prepare_labelled(network, data.train, data.classes, copy) for copy in copies]
+    versions = [[version[i] for i in oversampled(data, recipe.oversampling)] for version in versions]
 
     # 5. Train, score and save.
+    workers = devices.workers_for(network, recipe.batch_size) if recipe.threads == 1 and model in MODELS.values() else 1
     with devices.cpu_threads(recipe.threads):
-        fit(run, versions, held_out, folder, options.curves)
+        fit(run, versions, held_out, folder, options.curves, workers)
     return finish(run, data, folder, with_copies=len(versions) > 1)
 
 
 @torch.enable_grad()
-def fit(run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunFolder | None, curves: bool) -> None:
+def fit(
+    run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunFolder | None, curves: bool, workers: int
+) -> None:
     """The training loop. `versions[0]` is the training set, and `versions[1:]` are its remeshed copies."""
     model, recipe, seed, num_meshes = run.model, run.record.recipe, run.record.seed, len(versions[0])
     batches, epochs = recipe.length(num_meshes)
@@ -124,8 +127,14 @@ def fit(run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunF
     rank, world_size = devices.rank_and_world_size()  # 0 and 1, unless torchrun has started several processes
     forward = devices.wrap_ddp(ModelWithLoss(model, recipe.smoothing), len(run.history))
 
-    monitor = Monitor(run.history, epochs, batches, curves)
-    with monitor.bar:
+    def backward(batch: Batch, weight: float) -> Tensor:
+        """Add the gradient of the loss times `weight`, and return the loss and the accuracy times `weight`."""
+        logits, loss = forward(batch)
+        (loss * (weight * world_size)).backward()  # as DDP divides by the number of processes
+        return weight * torch.stack([loss.detach(), count_correct(logits, batch) / batch.num_graphs])
+
+    monitor = Monitor(run, epochs, batches, curves)
+    with monitor.bar, ThreadPoolExecutor(1) as second_thread:
         for epoch in range(len(run.history), epochs):
             # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
             rng, started = np.random.default_rng([seed, epoch + 1]), time.perf_counter()
@@ -133,25 +142,22 @@ def fit(run: Run, versions: list[list[Data]], held_out: list[Data], folder: RunF
             model.train()
             totals = []
             for step, indices in enumerate(np.array_split(rng.permutation(num_meshes), batches)):
-                # Each process takes its share of the batch. One that has no share must still take the step, so it
-                # repeats another's mesh and gives it no weight.
-                count = len(indices[rank::world_size])  # with one process, the whole batch
-                share = slice(rank % len(indices), None, world_size)
-                batch = collate(model, draw_versions(versions, indices, rng), rng, share)
-
-                logits, loss = forward(batch)
+                drawn, size = draw_versions(versions, indices, rng), len(indices)
                 optimiser.zero_grad()
-                (loss * (count * world_size / len(indices))).backward()  # with one process, the factor is 1
+                if workers > 1 and size > 1:  # each of two threads takes half of the batch
+                    first, second = collate(model, drawn[: size // 2], rng), collate(model, drawn[size // 2 :], rng)
+                    started_half = second_thread.submit(backward, first, first.num_graphs / size)
+                    totals.append(size * (backward(second, second.num_graphs / size) + started_half.result()))
+                else:
+                    # Each process takes its share: with one process, all. One that has no share must still take the
+                    # step, so it repeats another's mesh and gives it no weight.
+                    batch = collate(model, drawn, rng, slice(rank % size, None, world_size))
+                    totals.append(size * backward(batch, len(indices[rank::world_size]) / size))
                 if recipe.clip:
                     nn.utils.clip_grad_norm_(model.parameters(), recipe.clip, foreach=True)
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(epoch * batches + step, batches, epochs)
                 optimiser.step()
-
-                if count:
-                    totals.append(torch.stack([loss.detach() * count, count_correct(logits, batch)]))
-                else:
-                    totals.append(loss.new_zeros(2))
-                monitor.bar.update()
+                monitor.step_done()
             # Reading a value makes the CPU wait for the GPU, so the loop does it only here, once an epoch.
             mean_loss, accuracy = (devices.sum_over_processes(torch.stack(totals).sum(dim=0)) / num_meshes).tolist()
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started}
@@ -172,7 +178,7 @@ class ModelWithLoss(nn.Module):
         return logits.detach(), self.model.loss(logits, batch, self.smoothing)
 
 
-def training_data(data: Dataset | str | Path, options: Options, folder: RunFolder | None) -> Dataset:
+def training_data(data: DataSource, options: Options, folder: RunFolder | None) -> Dataset:
     """Load the data set, hold out a share for validation, and check that the rest can be trained on."""
     check_seed(options.seed)
     if not isinstance(data, Dataset):
@@ -228,11 +234,12 @@ def end_epoch(
 
 
 def finish(run: Run, data: Dataset, folder: RunFolder | None, with_copies: bool) -> Run:
-    """Score the run, if there is a test mesh that it has not seen, and save it in place of its checkpoint."""
-    if run.record.only_unseen(data.test):
-        run.metrics = run.evaluate(data)
+    """Score the run, if there is a test mesh that it has not seen, and save it and its report."""
+    run.metrics, outcomes = run.score(data) if run.record.only_unseen(data.test) else (None, [])
     run.fit_novelty(data.train, with_copies)
     if folder and devices.is_main_process():
         folder.save_finished(run)
+        if outcomes:
+            write_report(folder.path / REPORT, outcomes, run.classes, run.model.task)
     devices.barrier()
     return run

@@ -7,7 +7,6 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -15,17 +14,16 @@ import torch
 from torch.optim import Optimizer
 from torch_geometric.data import Data
 
-from mtut import MtutError
+from mtut import MtutError, option
 from mtut.batches import collate
-from mtut.datasets import Dataset, Example
-from mtut.datasets.dataset import split
+from mtut.datasets import Dataset, DataSource, Example, split
 from mtut.layers.side_inputs import bare_network
 from mtut.mme import Mixture, losses
 from mtut.mme.environment import ExpertEnvironment, Prepared, StepData
 from mtut.mme.imitation import averaged, imitate
 from mtut.model import Model, Task
 from mtut.progress import note
-from mtut.registry import MIXTURE
+from mtut.registry import DEFAULT_EXPERTS, MIXTURE
 from mtut.tasks import task_type
 from mtut.training import loop
 from mtut.training.checkpoint import RunFolder, delete_run
@@ -34,7 +32,6 @@ from mtut.training.devices import choose_device, cpu_threads, is_distributed
 from mtut.training.experts import EXPERTS, Expert, put_in_place, saved_experts, train_new_experts
 from mtut.training.monitor import Monitor
 from mtut.training.preprocess import prepare, prepare_labelled
-from mtut.training.presets import DEFAULT_EXPERTS
 from mtut.training.recipes import MixtureRecipe, mixture_recipe
 from mtut.training.record import ExpertRecord, Record
 from mtut.training.run import Folder, Run, load_run
@@ -48,7 +45,7 @@ GATE_COPY = 1000  # and the number of that remeshed copy, which no expert trains
 
 
 def train_mme(
-    experts: Sequence[Expert] | None, data: Dataset | str | Path, out: Folder, options: loop.Options, changes: dict
+    experts: Sequence[Expert] | None, data: DataSource, out: Folder, options: loop.Options, changes: dict
 ) -> Run:
     """Train a mixture, with these `changes` to its preset's recipe. `train_mixture` describes the `experts`."""
     # 1. Check the options, so that a mistake in them does not wait for a download, or for the experts.
@@ -75,6 +72,7 @@ def train_mme(
 
     # 3. Put copies of the experts behind a new gate.
     task = runs[0].model.task
+    recipe = replace(recipe, views=changes.get("views", max(expert.record.recipe.views for expert in runs)))
     record = Record.new(MIXTURE, preset, seed, recipe, task, data)
     for expert in runs:
         record.add_seen(expert.record)
@@ -178,7 +176,7 @@ def fit_mixture(
     for _ in past_steps:  # when resuming, replay them to bring the agent back to its state
         take_step()
 
-    monitor = Monitor(run.history, epochs, batches, curves)
+    monitor = Monitor(run, epochs, batches, curves)
     with monitor.bar:
         while len(run.history) < epochs:
             started = time.perf_counter()
@@ -186,7 +184,7 @@ def fit_mixture(
                 take_step()
                 if not math.isfinite(environment.log[-1]["loss"]):
                     break  # `end_epoch` reports it
-                monitor.bar.update()
+                monitor.step_done()
             steps = environment.log[-batches:]
             mean_loss, accuracy = np.mean([(step["loss"], step["training_reward"]) for step in steps], axis=0).tolist()
             scores = {"loss": mean_loss, "accuracy": accuracy, "seconds": time.perf_counter() - started, "steps": steps}
@@ -202,7 +200,7 @@ def _better_expert_in_a_trial(
 
     The experts and the mixture are trained again without a share of the meshes, and are compared on that share.
     """
-    note("checking the mixture against its experts, by training all again on fewer meshes; --validation saves this")
+    note(f"checking the mixture against its experts by training all again; {option('validation', 0.2)} saves this")
     trial, stand_ins = replace(data, validation=[], test=[]).with_validation(HELD_OUT, options.seed), []
     options = replace(options, validation=0.0, reuse=True, overwrite=True, curves=False)
     training = replace(trial, validation=[])
@@ -239,7 +237,7 @@ def _share_meshes(
         if signal:
             raise MtutError(
                 f"the held-out signal needs {MIN_HELD_OUT:.0%} of the training meshes that no expert has seen: "
-                "train the experts with one --validation share and seed, and the mixture with none"
+                f"train the experts with {option('validation', 0.2)} and one seed, and the mixture with no such share"
             )
     if signal != "augmented":
         return "training", data.train, []

@@ -1,16 +1,19 @@
-"""A recipe says how to train a model. It starts from a preset in `presets.py`, and takes the user's changes."""
+"""A recipe says how to train a model. It starts from a preset in `presets.toml`, and takes the user's changes."""
 
 import inspect
 import math
 import pkgutil
+import tomllib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from mtut import MtutError, check_choice, config
 from mtut.layers.side_inputs import WithSideInputs
+from mtut.mesh import MAX_FACES
 from mtut.mme import Mixture, WalkGate
 from mtut.mme.losses import DIVERGENCES
 from mtut.mme.rewards import REWARDS
@@ -18,12 +21,14 @@ from mtut.mme.voxels import ConvolutionGate, DenseGate
 from mtut.model import Model, Task
 from mtut.registry import MIXTURE, NETWORKS
 from mtut.tasks import CLASSIFICATION, SEGMENTATION
-from mtut.training import presets
 
-MODELS: dict[str, type[Model]] = {name: pkgutil.resolve_name(network.path) for name, network in NETWORKS.items()}
+MODELS: dict[str, type[Model]] = {name: pkgutil.resolve_name(path) for name, path in NETWORKS.items()}
 GATES: dict[str, type[Model]] = {"walks": WalkGate, "dense": DenseGate, "convolution": ConvolutionGate}
 GATES |= {name: network for name, network in MODELS.items() if network.classifies}
+PRESETS = tomllib.loads(Path(__file__).with_name("presets.toml").read_text())
 SIGNALS = ("training", "augmented", "held-out")
+MAY_BE_NONE = "clip", "threads", "imitation_meshes"
+Options = dict[str, Any]
 WARM_UP = 0.15  # the share of a one-cycle schedule in which the rate rises
 
 # The experts' published schedules. Each gives a multiple of the learning rate, from the steps taken, the epochs done
@@ -60,6 +65,8 @@ class Recipe:
     faces: tuple[int, int] = (100, 1000)  # the least and the greatest working size
     copies: int = 0  # remeshed copies of each training mesh
     votes: int = 0  # test-time augmentation: how many more samples of a mesh are averaged to predict
+    views: int = 1  # how many working meshes of a file, each with other triangles, are averaged to predict
+    oversampling: float = 0.0  # an epoch repeats a mesh (largest class / its class) ** oversampling times
     threads: int | None = 1  # torch's CPU threads; None leaves them alone
     settings: dict[str, Any] = field(default_factory=dict)
     schedule: str | None = None  # one of `SCHEDULES`, in place of one cycle or a constant rate
@@ -102,7 +109,7 @@ class MixtureRecipe(Recipe):
     entropy: float = 0.0  # the first weight of the gate's entropy, which falls to 0 over most of the run
     doubt: float = 0.0  # see `Mixture`
     safeguard: bool = False  # whether the best expert replaces a mixture that does worse on validation meshes
-    unused = ("faces", "copies", "votes", "smoothing")
+    unused = ("faces", "copies", "votes", "smoothing", "oversampling")
 
     def build_gate(self, task: Task, outputs: int) -> Model:
         return GATES[self.gate](replace(task, classes=outputs, segment=False), **self.settings)
@@ -143,10 +150,10 @@ def recipe_for(model: str | type[Model], preset: str | None = None, segment: boo
         able = ", ".join(name for name, known in MODELS.items() if getattr(known, wanted.does))
         raise MtutError(f"{model_name(network)} only {other.does}; to {wanted.verb}, choose from {able}")
     # A subclass of one of our networks takes that network's preset.
-    name = next((model_name(parent) for parent in network.__mro__ if parent in MODELS.values()), "")
-    options = presets.CLASSIFYING.get((name, preset), {}) if name else presets.OWN_MODEL[preset]
+    name = next((model_name(parent) for parent in network.__mro__ if parent in MODELS.values()), "own")
+    options = preset_table(name, preset, "classify")
     if segment:
-        options = options | presets.TO_SEGMENT | presets.SEGMENTING.get((name, preset), {})
+        options |= PRESETS["shared"]["to segment"] | preset_table(name, preset, "segment")
     return _apply_changes(Recipe, network, options, changes)
 
 
@@ -154,13 +161,8 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     """A preset's recipe for MME, with `changes` to its fields or the gate's settings."""
     preset, gate = config.preset(preset), changes.get("gate", "walks")
     check_choice("gate", gate, GATES)
-    options = presets.MIXTURE_OPTIONS[preset]
-    if gate in MODELS:
-        options = recipe_for(gate, preset).settings | options
-    elif gate == "walks":
-        options = presets.WALK_GATE[preset] | options
-    if segment:
-        options = options | presets.SEGMENTING_MIXTURE.get(preset, {})
+    options = recipe_for(gate, preset).settings if gate in MODELS else preset_table(gate, preset, "classify")
+    options |= preset_table(MIXTURE, preset, "classify") | (preset_table(MIXTURE, preset, "segment") if segment else {})
     for name in changes.keys() & MixtureRecipe.unused:
         raise MtutError(f"a mixture takes no {name!r}: that is up to its experts")
 
@@ -176,12 +178,23 @@ def mixture_recipe(preset: str | None = None, segment: bool = False, **changes: 
     return recipe
 
 
+def preset_table(name: str, preset: str, table: str) -> Options:
+    """One table of `presets.toml`, which is empty if it is not there."""
+    return _resolved(PRESETS.get(name, {}).get(preset, {}).get(table, {}))
+
+
+def _resolved(table: Options) -> Options:
+    options = {key: value for used in table.get("use", ()) for key, value in _resolved(PRESETS["shared"][used]).items()}
+    return options | {key: None if value == "none" else value for key, value in table.items() if key != "use"}
+
+
 def default_settings(model: type[Model]) -> dict[str, Any]:
     return {a.name: a.default for a in inspect.signature(model).parameters.values() if a.default is not a.empty}
 
 
-def _apply_changes(recipe_class: type[R], model: type[Model], options: presets.Options, changes: presets.Options) -> R:
+def _apply_changes(recipe_class: type[R], model: type[Model], options: Options, changes: Options) -> R:
     """Sort a preset's `options` and the user's `changes` into the recipe's fields and the model's settings."""
+    options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
     arguments = list(inspect.signature(model).parameters.values())[1:]  # all but the task
     settings = {name: options.get(name, default) for name, default in default_settings(model).items()}
     field_names = [f.name for f in fields(recipe_class) if f.name != "settings"]
@@ -189,6 +202,10 @@ def _apply_changes(recipe_class: type[R], model: type[Model], options: presets.O
         raise MtutError(f"unknown setting {unknown.pop()!r}: choose from {', '.join([*field_names, *settings])}")
 
     changes = {name: value.item() if isinstance(value, np.generic) else value for name, value in changes.items()}
+    for name, default in (asdict(recipe_class()) | (settings if model in MODELS.values() else {})).items():
+        wanted = {bool: int, int: int, float: int | float}.get(type(default), object)
+        if not isinstance(changes.get(name, default), wanted | None if name in MAY_BE_NONE else wanted):
+            raise MtutError(f"{name} must be a value such as {default}, not {changes[name]!r}")
     if isinstance(changes.get("faces"), int):
         changes["faces"] = (changes["faces"], changes["faces"])
     if "epochs" in changes:
@@ -198,14 +215,16 @@ def _apply_changes(recipe_class: type[R], model: type[Model], options: presets.O
     recipe = recipe_class(**values, settings=settings)
 
     for argument in arguments:
-        is_per_layer = model in MODELS.values() and isinstance(argument.default, tuple)
-        if is_per_layer and not (isinstance(settings[argument.name], tuple | list) and settings[argument.name]):
-            example = list(argument.default)
-            raise MtutError(f"{argument.name} must be a list with a number for each layer, such as {example}")
-    for name in ("epochs", "batch_size", "rate", "gate_rate", "imitation_rate", "imitation_meshes"):
+        is_list = model in MODELS.values() and isinstance(argument.default, tuple)
+        value = settings.get(argument.name)
+        if is_list and not (isinstance(value, tuple | list) and (value or not argument.default)):
+            raise MtutError(f"{argument.name} must be a list of numbers, such as {list(argument.default) or [0.3]}")
+    for name in ("epochs", "batch_size", "views", "rate", "gate_rate", "imitation_rate", "imitation_meshes"):
         value = getattr(recipe, name, None)
         if value is not None and not value > 0:
             raise MtutError(f"{name} must be above 0, not {value}")
-    if recipe.schedule and recipe.schedule not in SCHEDULES:
-        raise MtutError(f"unknown schedule {recipe.schedule!r}: choose from {', '.join(map(repr, SCHEDULES))}")
+    if recipe.schedule:
+        check_choice("schedule", recipe.schedule, SCHEDULES)
+    if np.shape(recipe.faces) != (2,) or not 4 <= recipe.faces[0] <= recipe.faces[1] <= MAX_FACES:
+        raise MtutError(f"faces must be a number from 4 to {MAX_FACES:,}, or the least and the greatest")
     return recipe

@@ -1,11 +1,14 @@
 """A run is a trained model with its record. It predicts, evaluates, and is saved as safetensors and JSON."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, cast
 
 import numpy as np
 import safetensors.numpy
@@ -14,32 +17,22 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mtut import MtutError, prefix_errors
+from mtut import MtutError, check_choice, option, prefix_errors
 from mtut.batches import voted_logits
-from mtut.datasets import NAMES, Dataset, Example, load_dataset
-from mtut.mesh import Mesh
+from mtut.datasets import NAMES, Dataset, DataSource, Example, PartsExample, load_dataset
+from mtut.mesh import Mesh, read
 from mtut.model import Model, Task
 from mtut.progress import progress
 from mtut.storage import digest, json_bytes, write_files
-from mtut.tasks import Result, TaskType, task_type
+from mtut.tasks import UNFAMILIAR, Result, TaskType, task_type
+from mtut.training import preprocess
+from mtut.training.baselines import Baselines
 from mtut.training.devices import choose_device, cpu_threads
 from mtut.training.novelty import NoveltyDetector, boundary_length, part_layout, reference_examples, signature
-from mtut.training.preprocess import (
-    Source,
-    cleaned,
-    expand_folder,
-    file_of,
-    mesh_of,
-    model_inputs,
-    prepare,
-    working_mesh,
-    working_meshes,
-)
+from mtut.training.preprocess import Source, file_of, prepare, to_file, working_meshes
 from mtut.training.recipes import MODELS, MixtureRecipe, Recipe, build_network
 from mtut.training.record import Record
-
-if TYPE_CHECKING:
-    from mtut.plot.export import Exporter
+from mtut.training.report import FILES, Outcome, summarise, write_report
 
 RECORD, METRICS = "run.json", "metrics.json"
 WEIGHTS, SHAPES, CHECKPOINT = "weights.safetensors", "shapes.safetensors", "checkpoint.safetensors"
@@ -88,19 +81,23 @@ class Run:
 
     def logits(self, sources: Sequence[Source], refine: bool = True) -> Tensor:
         """(meshes, C) on the CPU, for meshes, files or examples. To segment, a row for each face of each file."""
-        return self.infer(prepare(self.model, sources), refine)
+        return torch.cat([carry() for carry in self._carriers(sources, refine)])
 
     def probabilities(self, sources: Sequence[Source], refine: bool = True) -> list[np.ndarray]:
         """The softmax of `logits`, as one array for each mesh."""
-        return [rows.softmax(dim=1).numpy() for rows in self._infer_each(prepare(self.model, sources), refine)]
+        return [carry().softmax(dim=1).numpy() for carry in self._carriers(sources, refine)]
+
+    def _carriers(self, sources: Sequence[Source], refine: bool) -> Iterator[Callable[..., Tensor]]:
+        """For each source, `to_file` with its working logits filled in. A file's own logits may be far larger."""
+        views = [prepare(self.model, sources, -view) for view in range(self.record.recipe.views)]
+        logits = [self.infer_working(prepared, refine) for prepared in views]
+        for i, source in enumerate(progress(sources, "labelling")):
+            mesh = partial(preprocess.mesh_of, source)
+            yield partial(to_file, self.model.task, mesh, [view[i] for view in logits], [view[i] for view in views])
 
     def infer(self, prepared: Sequence[Data], refine: bool = True) -> Tensor:
-        """`logits` for meshes that are prepared already."""
-        return torch.cat(self._infer_each(prepared, refine))
-
-    def _infer_each(self, prepared: Sequence[Data], refine: bool) -> list[Tensor]:
-        logits = self.infer_working(prepared, refine)
-        return [self.task_type.to_file(rows, data) for rows, data in zip(logits, prepared, strict=True)]
+        """`infer_working`, end to end."""
+        return torch.cat(self.infer_working(prepared, refine))
 
     @torch.no_grad()
     def infer_working(self, prepared: Sequence[Data], refine: bool = True, voting: bool = True) -> list[Tensor]:
@@ -112,7 +109,8 @@ class Run:
                 logits, batch = voted_logits(self.model, meshes, recipe.votes if voting else 0)
                 if refine:
                     logits = self.model.refine(logits, batch)
-                results += logits.cpu().split([self.task_type.rows(data) for data in meshes])
+                rows = [len(data.file_face) if self.model.task.segment else 1 for data in meshes]
+                results += logits.cpu().split(rows)
         return results
 
     def resampled(self, walks: int | None = None, seed: int = 0) -> "Run":
@@ -129,11 +127,9 @@ class Run:
 
     # Predicting
 
-    @overload
-    def predict(self, source: Source, out: Folder = None, overwrite: bool = False) -> Result: ...
-    @overload
-    def predict(self, source: list[Source], out: Folder = None, overwrite: bool = False) -> list[Result]: ...
-    def predict(self, source: Any, out: Folder = None, overwrite: bool = False) -> Any:
+    def predict(
+        self, source: Source | list[Source], out: Folder = None, overwrite: bool = False, on: str = "faces"
+    ) -> Any:
         """A result for one mesh or file; or a list of them, in which a bad file has {"file", "error"}.
 
         To classify, {"file", "label", "confidence", "unfamiliar"}. An unfamiliar shape's confidence is 0. To segment,
@@ -141,39 +137,66 @@ class Run:
 
         Args:
             out: A folder for each file's coloured PLY, label file and picture, which the result lists as "written".
+            on: "vertices" labels the file's vertices in place of its faces.
         """
-        if isinstance(source, Source):
-            return self._predict_one(source, _exporter([source], out, overwrite))
-        return list(self.predict_each(source, out, overwrite))
+        if not isinstance(source, Source):
+            return list(self.predict_each(source, out, overwrite, on))
+        with self._exporting([source], out, overwrite, on) as exporter:
+            return self._predict_one(source, exporter, on)
 
-    def predict_each(self, sources: Iterable[Source], out: Folder = None, overwrite: bool = False) -> Iterator[Result]:
+    def predict_each(
+        self, sources: Iterable[Source], out: Folder = None, overwrite: bool = False, on: str = "faces"
+    ) -> Iterator[Result]:
         """Yield the results of `predict` one at a time. A folder stands for all the meshes below it."""
-        files = [file for source in sources for file in expand_folder(source, out)]
-        exporter = _exporter(files, out, overwrite)
-        for source in progress(files, "predicting"):
-            try:
-                yield self._predict_one(source, exporter)
-            except MtutError as error:
-                yield {"file": file_of(source), "error": str(error)}
-            except (OSError, RuntimeError, ValueError, MemoryError) as error:  # a full disk, or a library's failure
-                yield {"file": file_of(source), "error": f"{file_of(source)}: {error!r}"}
+        files = [file for source in sources for file in preprocess.expand_folder(source, out)]
+        with self._exporting(files, out, overwrite, on) as exporter:
+            for source in progress(files, "predicting"):
+                try:
+                    result = self._predict_one(source, exporter, on)
+                except (OSError, RuntimeError, ValueError, MemoryError) as error:  # or a library's failure
+                    message = str(error) if isinstance(error, MtutError) else f"{file_of(source)}: {error!r}"
+                    result = {"file": file_of(source), "error": message}
+                    if exporter:
+                        exporter.rows.append(result)
+                yield result
 
-    def _predict_one(self, source: Source, exporter: "Exporter | None") -> Result:
+    @contextmanager
+    def _exporting(self, sources: list[Source], out: Folder, overwrite: bool, on: str) -> Iterator[Any]:
+        """Check the options of `predict`, and give the `Exporter` if there is an `out`."""
+        check_choice("kind of cell to label", on, ["faces"] if self.task_type.whole_meshes else ["faces", "vertices"])
+        if out is None:
+            yield None
+            return
+        from mtut.plot.export import Exporter  # Matplotlib is slow to import
+
+        if any(isinstance(source, Mesh) for source in sources):
+            raise MtutError("`out` names its files after the inputs, so it needs files, not meshes")
+        exporter = Exporter(out, [Path(str(file_of(source))).expanduser() for source in sources], overwrite)
+        try:
+            yield exporter
+        finally:
+            if exporter.rows:
+                exporter.write_index()
+
+    def _predict_one(self, source: Source, exporter: Any, on: str) -> Result:
         task, file = self.model.task, file_of(source)
-        mesh = cleaned(mesh_of(source), task)
+        mesh = preprocess.cleaned(repaired := preprocess.mesh_of(source), task)
         with prefix_errors(file or mesh):
-            working = working_mesh(mesh, task)
-            data = model_inputs(self.model, working)
-        self.task_type.extend_face_maps(data, mesh)
-        (logits,) = self.infer_working([data])
-        probabilities, unfamiliar = self.task_type.to_file(logits, data).softmax(dim=1), None
+            working = [preprocess.working_mesh(mesh, task, -view) for view in range(self.record.recipe.views)]
+            prepared = [preprocess.model_inputs(self.model, view) for view in working]
+        logits, unfamiliar = self.infer_working(prepared), None
+        unrepaired = read(file) if file and (exporter or on == "vertices") else cast(Mesh, source)
+        points = unrepaired.vertices if on == "vertices" else None
+        probabilities = to_file(task, lambda: repaired, logits, prepared, points).softmax(dim=1)
         if self.novelty:
-            shape = mesh if self.novelty.meshes is None else working.mesh
-            parts = None if self.novelty.parts is None else part_layout(working.mesh, logits)
-            unfamiliar = self.novelty.is_unfamiliar(shape, self.task_type.mesh_class(probabilities), parts)
-        result = {"file": file} | self.task_type.result(probabilities, self.classes, unfamiliar)
-        if exporter and file:
-            result["written"] = exporter.write(file, **self.task_type.for_export(result, self.classes))
+            shape = mesh if self.novelty.meshes is None else working[0].mesh
+            parts = None if self.novelty.parts is None else part_layout(working[0].mesh, logits[0])
+            unfamiliar = self.novelty.is_unfamiliar(shape, 0 if task.segment else int(probabilities.argmax()), parts)
+        result: Result = {"file": file} | ({"on": on} if on == "vertices" else {})
+        result |= self.task_type.result(probabilities, self.classes, unfamiliar)
+        if exporter:
+            title = self.task_type.describe(result) if self.task_type.whole_meshes else ""
+            exporter.write(result, unrepaired, probabilities.numpy(), self.classes, UNFAMILIAR if unfamiliar else title)
         return result
 
     def fit_novelty(self, training: Sequence[Example], with_copies: bool) -> None:
@@ -192,7 +215,7 @@ class Run:
 
     # Evaluating
 
-    def held_out(self, data: Dataset | str | Path, split: str) -> tuple[Dataset, list[Example], np.ndarray]:
+    def held_out(self, data: DataSource, split: str) -> tuple[Dataset, list[Example], np.ndarray]:
         """The data set, the examples of its test or validation split, and which of them are `Record.unseen`.
 
         A set with no test split of its own gives every mesh that the run did not train or validate on.
@@ -223,19 +246,41 @@ class Run:
             group = group or (None if hides_subjects or Path(source).expanduser().is_dir() else self.record.group)
         return load_dataset(source, self.record.seed, labels, group)
 
-    def evaluate(self, data: Dataset | str | Path, split: str = "test", refine: bool = True) -> dict[str, Any]:
-        """Scores on the `held_out` meshes, leaving out any that this run trained on."""
+    def evaluate(
+        self, data: DataSource, split: str = "test", refine: bool = True, out: Folder = None, overwrite: bool = False
+    ) -> dict[str, Any]:
+        """Scores on the `held_out` meshes, leaving out any that this run trained on. `out` is a folder for a report."""
+        if out and not overwrite and any(Path(out, name).expanduser().exists() for name in FILES):
+            raise MtutError(f"{out}: already holds a report; choose another folder, or pass {option('overwrite')}")
+        metrics, outcomes = self.score(data, split, refine)
+        if out:
+            write_report(Path(out).expanduser(), outcomes, self.classes, self.model.task)
+        return metrics
+
+    def score(self, data: DataSource, split: str = "test", refine: bool = True) -> tuple[dict, list[Outcome]]:
+        """The metrics of `evaluate`, and the outcomes that they come from."""
         data, examples, unseen = self.held_out(data, split)
-        if unknown := sorted(self.task_type.classes_in(examples) - set(self.classes)):
+        kind, classes, outcomes = self.task_type, self.classes, []
+        if unknown := sorted(kind.classes_in(examples) - set(classes)):
             raise MtutError(f"{data.name}: the run was not trained on these classes: {', '.join(unknown)}")
-        metrics = self.task_type.metrics(self.probabilities(examples, refine), examples, self.classes, unseen)
-        with_left_out = metrics.pop("accuracy_with_left_out")
-        metrics |= {"meshes": int(unseen.sum()), "left_out": int((~unseen).sum()), "data": data.name, "split": split}
+        trained_on = set(self.record.split.train)
+        training = [e for e in data.examples if e.digest in trained_on and kind.classes_in([e]) <= set(classes)]
+        baselines = Baselines(training, classes, self.model.task) if training else None
+        for example, carry in zip(examples, self._carriers(examples, refine), strict=True):
+            p, (truth, weights) = carry().softmax(dim=1).numpy(), kind.truth(example, classes)
+            scores = {name: float(values[0]) for name, values in kind.score([p], [example], classes).items()}
+            if isinstance(example, PartsExample) and (numbers := example.truth.vertices) is not None:
+                guessed = np.array(classes)[carry(example.truth.mesh.vertices).argmax(dim=1)]
+                scores["by_vertex"] = float((guessed == np.array(example.classes)[numbers])[numbers >= 0].mean())
+            rivals = baselines.score(example, truth, weights) if baselines else {}
+            outcomes.append(Outcome(example, truth, weights, p.argmax(1), float(p.max(1) @ weights), scores, rivals))
+        new = list(compress(outcomes, unseen))
+        metrics = summarise(new, classes, kind) | {"left_out": int((~unseen).sum()), "data": data.name, "split": split}
         if self.walks:
             metrics["walks"] = self.walks
         if metrics["left_out"]:
-            metrics["accuracy_with_left_out"] = with_left_out
-        return metrics
+            metrics["accuracy_with_left_out"] = float(np.mean([outcome.scores["accuracy"] for outcome in outcomes]))
+        return metrics, new
 
     # Saving
 
@@ -317,13 +362,3 @@ def _build_network(name: str, task: Task, recipe: Recipe, own_classes: Sequence[
     if network_class is None:
         raise MtutError(f"open this run in Python with `load_run(folder, model={name})`")
     return build_network(network_class, task, recipe)
-
-
-def _exporter(sources: list[Source], out: Folder, overwrite: bool) -> "Exporter | None":
-    if out is None:
-        return None
-    from mtut.plot.export import Exporter  # Matplotlib is slow to import
-
-    if any(isinstance(source, Mesh) for source in sources):
-        raise MtutError("`out` names its files after the inputs, so it needs files, not meshes")
-    return Exporter(out, [Path(str(file_of(source))).expanduser() for source in sources], overwrite)

@@ -6,7 +6,7 @@ import pytest
 from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.mesh import read, shapes, write_obj
-from mtut.mesh.io.ply import coloured_ply
+from mtut.mesh.io.ply import labelled_ply
 from mtut.training import load_run, train
 
 # A pyramid: five vertices, a square base and four triangles. So faces and vertices are told apart by a sixth vertex.
@@ -89,7 +89,7 @@ def test_groups_objects_and_materials(tmp_path, word):
 
 def test_groups_beside_materials_need_a_choice_which_parts_csv_can_rename(tmp_path):
     files = {"a.obj": POINTS + "g low\nusemtl wood\n{}g high\n{}{}usemtl wood.001\n{}usemtl tin\n{}".format(*FACES)}
-    with pytest.raises(MtutError, match="both groups and materials .* --labels"):
+    with pytest.raises(MtutError, match="both groups and materials .* labels="):
         parts_in(tmp_path, files)
     assert parts_in(tmp_path, {}, labels="groups") == ["low", *["high"] * 4]
     renaming = {"parts.csv": "label,part\nwood.001,wood\ntin,\n"}
@@ -114,9 +114,11 @@ def test_a_written_ply_keeps_its_polygons_and_trimesh_sees_its_colours(tmp_path)
     (tmp_path / "source.obj").write_text(PYRAMID)
     colours = np.array([[n, 0, 255] for n in (1, 2, 2, 3, 1)], np.uint8)
     (folder := tmp_path / "set").mkdir()
-    files = {"a.ply": coloured_ply(read(tmp_path / "source.obj"), colours)}
+    files = {"a.ply": labelled_ply(read(tmp_path / "source.obj"), "faces", colours, np.arange(5), np.ones(5))}
     assert parts_in(folder, files) == [f"#0{n}00ff" for n in (1, 2, 2, 3, 1)]
-    (tmp_path / "tet.ply").write_bytes(coloured_ply(tet := shapes.tetrahedron(), colours[:4]))
+    (tmp_path / "tet.ply").write_bytes(
+        labelled_ply(tet := shapes.tetrahedron(), "faces", colours[:4], np.arange(4), np.ones(4))
+    )
     theirs = trimesh.load_mesh(tmp_path / "tet.ply", process=False)
     assert (theirs.faces == tet.faces).all() and (theirs.visual.face_colors[:, :3] == colours[:4]).all()
 

@@ -102,7 +102,7 @@ def test_usual_names_of_the_subject_column_are_used_and_reported(folder, heading
 
 @pytest.mark.parametrize("headings", [("dendrite",), ("case",), ("group", "subject")])
 def test_a_doubtful_column_needs_a_choice_which_the_run_keeps(folder, headings):
-    with pytest.raises(MtutError, match=f"{headings[-1]}.* name subjects.* --group"):
+    with pytest.raises(MtutError, match=f"{headings[-1]}.* name subjects.* group="):
         listed(folder, with_columns(*headings))
     assert listed(folder, with_columns(*headings), group="none").train[0].group is None
     run = train("hmc", listed(folder, with_columns(*headings), group=headings[-1].upper()), epochs=1)

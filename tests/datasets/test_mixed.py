@@ -4,8 +4,10 @@ from collections import Counter
 import pytest
 
 from mtut.datasets import load_dataset, mixed
-from mtut.datasets.catalogue import MODELNET10, SHREC11
+from mtut.datasets.catalogue import ARCHIVES
 from mtut.mesh import Mesh, shapes, write_obj
+
+SHREC11, MODELNET10 = ARCHIVES["shrec_16"], ARCHIVES["ModelNet10"]
 
 
 def test_the_list_has_ten_and_ten_of_each_figure_and_forty_and_twenty_five_of_each_kind_of_furniture():
@@ -19,6 +21,9 @@ def test_the_list_has_ten_and_ten_of_each_figure_and_forty_and_twenty_five_of_ea
     }
     assert len({row["file"] for row in rows}) == len(rows)
     assert all(row["file"].split("/")[1] == row["split"] for row in rows if row["archive"] == MODELNET10.name)
+
+
+SHREC11, MODELNET10 = ARCHIVES["shrec_16"], ARCHIVES["ModelNet10"]
 
 
 def test_it_is_built_from_the_listed_files_of_the_official_archives(tmp_path, monkeypatch):

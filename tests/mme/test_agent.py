@@ -102,6 +102,6 @@ def test_an_update_that_changes_no_weight_is_no_improvement(environment, gate_me
     stepped = environment(gate_meshes)
     stepped.reward, stepped.improvement, data = rewards.probability, True, stepped.step_data(0)
     assert stepped.step(np.zeros(1))[1] != 0
-    monkeypatch.setattr("mtut.layers.norm.BatchNorm.forward", lambda norm, x: x)  # its statistics would still move
+    monkeypatch.setattr("mtut.layers.pooling.BatchNorm.forward", lambda norm, x: x)  # its statistics would still move
     stepped.step_data = lambda t: data._replace(rates=[0.0])
     assert stepped.step(np.zeros(1))[1] == 0

@@ -11,10 +11,11 @@ from mtut import MtutError
 from mtut.hmc import HMC
 from mtut.training import Run, load_run, train
 from mtut.training.checkpoint import RunFolder
+from mtut.training.report import FILES
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
@@ -33,6 +34,7 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
     assert sorted(contents(tmp_path / "run")) == [
         "metrics.json",
+        *(f"report/{name}" for name in sorted(FILES)),
         "run.json",
         "shapes.safetensors",
         "weights.safetensors",
@@ -42,11 +44,11 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupted):
 def test_a_finished_run_survives_until_its_replacement_is_done(folder, tmp_path, interrupted):
     train("hmc", folder, out := tmp_path / "run")
     before = contents(out)
-    with pytest.raises(MtutError, match="--overwrite"):
+    with pytest.raises(MtutError, match="overwrite=True"):
         train("hmc", folder, out)
     interrupted("hmc", folder, out, seed=1, overwrite=True)
     assert contents(out).items() >= before.items()
-    with pytest.raises(MtutError, match="--overwrite"):
+    with pytest.raises(MtutError, match="overwrite=True"):
         train("hmc", folder, out, seed=1)
     train("hmc", folder, out, seed=1, overwrite=True)
     assert load_run(out).record.seed == 1

@@ -47,7 +47,7 @@ def test_old_folds_stay_until_the_new_ones_are_complete_and_then_none_is_left(fo
     assert {file: file.read_bytes() for file in before} == before
     scores = cross_validate("hmc", folder, out, folds=2, epochs=2, overwrite=True)
     assert [load_run(out / f"fold-{number}").metrics for number in (1, 2)] == scores["folds"]
-    assert sorted(path.name for path in out.iterdir()) == ["fold-1", "fold-2", "fold-3", "metrics.json"]
+    assert sorted(path.name for path in out.iterdir()) == ["fold-1", "fold-2", "fold-3", "metrics.json", "report"]
     assert [path.name for path in (out / "fold-3").iterdir()] == ["notes.txt"]
     with pytest.raises(MtutError, match="holds folds"):
         train("hmc", folder, out, overwrite=True)

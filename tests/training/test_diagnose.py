@@ -122,7 +122,7 @@ def test_only_what_the_labels_need_is_kept_or_mentioned(pairs, toy, capsys):
     found = {}
     for name, data in (unnamed | {name: pairs[name] for name in ("pores", "mirror", "size")}).items():
         task = task_of(data, (100, 1000))
-        found[name] = task.keep_debris, task.handed, "pass --keep-size" in capsys.readouterr().err
+        found[name] = task.keep_debris, task.handed, "pass keep_size=True" in capsys.readouterr().err
     assert found == {
         "toy": (False, False, False),
         "parts": (False, False, False),

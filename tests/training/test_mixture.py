@@ -198,7 +198,7 @@ def test_an_expert_is_trained_again_when_its_recipe_changes(folder, tmp_path):
 
 def test_an_interrupted_overwrite_loses_no_expert_and_a_finished_one_leaves_no_old_one(folder, tmp_path, monkeypatch):
     def files():
-        return {path: path.read_bytes() for path in [*tmp_path.glob("mix/experts/*/*"), tmp_path / "mix/run.json"]}
+        return {path: path.read_bytes() for path in [*tmp_path.glob("mix/experts/*/*.*"), tmp_path / "mix/run.json"]}
 
     def stop(*arguments):
         raise KeyboardInterrupt
@@ -250,7 +250,7 @@ def test_the_safeguard_prefers_an_expert_that_generalises_to_one_that_memorises(
     train_mixture(pair, toy, tmp_path, safeguard=True, **options)
     assert (len(epochs_run) == 6) == bool(validation)  # with no validation meshes, a trial is trained too
     run = load_run(tmp_path, Memoriser)
-    assert run.record.fallback == 1 and not list(tmp_path.glob("*/"))
+    assert run.record.fallback == 1 and [path.name for path in tmp_path.glob("*/")] == ["report"]
     torch.testing.assert_close(run.logits(toy.test), pair[1].logits(toy.test), atol=1e-4, rtol=0)
     assert (gate_weights(run, toy.test[:2]) == [0, 1]).all()
 

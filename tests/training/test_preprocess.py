@@ -7,7 +7,8 @@ import torch
 from mtut.datasets import Example, load_dataset
 from mtut.datasets.toy import creature
 from mtut.hmc import HMC
-from mtut.mesh import Mesh, shapes, write_obj
+from mtut.mesh import Mesh, normalise, shapes, write_obj
+from mtut.mesh.transfer import interpolation
 from mtut.model import Task
 from mtut.training import MODELS, collate, load_run, prepare, recipe_for
 from mtut.training.diagnose import task_of
@@ -71,9 +72,11 @@ def test_the_cache_notices_an_edited_file(tmp_path, lumpy):
 @pytest.mark.parametrize("copy", [0, 1])
 def test_labels_survive_the_trip_to_the_working_mesh_and_back(copy):
     mesh, parts = creature("quadruped", faces=4000)
-    working, there, back = working_mesh(mesh, Task(4, segment=True, faces=1000), copy)
+    working, on_source, to_source = working_mesh(mesh, Task(4, segment=True, faces=1000), copy)
     assert len(working.faces) == pytest.approx(1000, rel=0.16)
-    assert np.average(parts[back][there] == parts, weights=mesh.areas) > 0.96
+    names, labels = np.unique(parts, return_inverse=True)
+    back = interpolation(working.moved(on_source), normalise(mesh, turn=True).centres) @ np.eye(4)[labels[to_source]]
+    assert np.average(names[back.argmax(axis=1)] == parts, weights=mesh.areas) > 0.97
 
 
 def test_soup_is_recognised(folder):

@@ -25,6 +25,6 @@ def test_scores_come_from_unseen_meshes_alone(toy_run, toy):
 
 def test_a_segmenter_and_a_silly_count_are_refused(toy_run, toy):
     with pytest.raises(MtutError, match="this one segments"):
-        retrieve(load_run("ngd-coseg-vases"), toy.test[0], toy)
+        score_retrieval(load_run("ngd-toy-parts"), "toy-parts")
     with pytest.raises(MtutError, match="top must be from 1 to 1,000"):
         retrieve(load_run(toy_run), toy.test[0], toy, top=0)

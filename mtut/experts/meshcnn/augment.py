@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtut.mesh.core import NEXT, PREVIOUS, Mesh
+from mtut.mesh import NEXT, PREVIOUS, Mesh
 
 FLAT = 0.9  # an edge is flat if the cosine between its faces' normals is above this
 

@@ -82,34 +82,27 @@ class SegmenterStage(nn.Module):
 
 
 class MeshCNN(Model):
-    """Stages of edge convolution with pooling after each; to segment, a U-Net that unpools again.
+    """Stages of edge convolution with pooling after each; to segment, a U-Net that unpools again."""
 
-    Args:
-        widths: The channels of each stage.
-        keep: The share of the mesh's edges that is left after each stage. A segmenter's last stage is not pooled.
-        units: Residual convolutions in a segmenter's stage.
-        batch_norm: Whether a classifier's stage ends in batch normalisation. The paper normalises over each mesh,
-            which hides how much of a feature the mesh has, and makes learning slow.
-        signed: Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
-        context: Whether an edge also reads `context_features` at its ends, which the paper's does not.
-        flips: In training a classifier, the share of flat edges to flip: see `flip_and_slide`.
-        fade: The features of an edge fade to their mean if one of its faces is thinner than this share of the median.
-            Angles and ratios ignore size, so otherwise a tiny spike or a sliver outweighs the shape that it is on.
-            So would the edges around holes, which cannot collapse. With `fade`, pooling and the mean discount those.
-    """
-
-    segments = True
+    segments, prepared_by = True, ("signed", "context", "flips", "fade")
 
     def __init__(
         self,
         task: Task,
-        widths: Sequence[int] = (64, 128, 256, 256),
+        widths: Sequence[int] = (64, 128, 256, 256),  # the channels of each stage
+        # The share of the mesh's edges that is left after each stage. A segmenter's last stage is not pooled.
         keep: Sequence[float] = (0.8, 0.6, 0.4, 0.24),
-        units: int = 3,
+        units: int = 3,  # residual convolutions in a segmenter's stage
+        # Whether a classifier's stage ends in batch normalisation. The paper normalises over each mesh, which hides how
+        # much of a feature the mesh has, and makes learning slow.
         batch_norm: bool = False,
+        # Whether the dihedral angle tells convex from concave, and the ratios are taken as logarithms.
         signed: bool = False,
-        context: bool = False,
-        flips: float = 0.0,
+        context: bool = False,  # whether an edge also reads `context_features` at its ends, which the paper's does not
+        flips: float = 0.0,  # in training a classifier, the share of flat edges to flip: see `flip_and_slide`
+        # The features of an edge fade to their mean if one of its faces is thinner than this share of the median.
+        # Angles and ratios ignore size, so otherwise a tiny spike or a sliver outweighs the shape that it is on. So
+        # would the edges around holes, which cannot collapse. With `fade`, pooling and the mean discount those.
         fade: float = 0.0,
     ) -> None:
         super().__init__(task)
@@ -146,9 +139,6 @@ class MeshCNN(Model):
             extra["strength"] = np.ones(len(x))
             np.minimum.at(extra["strength"], mesh.face_edges.ravel(), np.repeat(of_faces, 3))
         return EdgeData(**to_tensors(x=x, faces=surface_of(mesh).faces, face_edges=mesh.face_edges, **extra))
-
-    def preparation(self) -> dict[str, Any]:
-        return {"signed": self.signed, "context": self.context, "flips": bool(self.flips), "fade": self.fade}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
         if self.training and self.flips:

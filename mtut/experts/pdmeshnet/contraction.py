@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from mtut.layers.pooling import argsort_per_mesh
-from mtut.mesh.core import connected
+from mtut.mesh import connected
 
 
 class Graphs(NamedTuple):

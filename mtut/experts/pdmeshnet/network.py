@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +13,9 @@ from torch_geometric.utils import softmax
 from mtut import MtutError
 from mtut.experts.pdmeshnet.contraction import Graphs, contract, graphs_of
 from mtut.layers.attention import SLOPE, GraphAttention
-from mtut.layers.norm import BatchNorm
+from mtut.layers.pooling import BatchNorm
 from mtut.layers.sparse import average, mix
-from mtut.mesh import Mesh
-from mtut.mesh.core import NEXT, PREVIOUS
+from mtut.mesh import NEXT, PREVIOUS, Mesh
 from mtut.mesh.descriptors import context_channels, context_features
 from mtut.mesh.features import LOG_RANGE, dihedral_angles
 from mtut.model import Model, Standardise, Task, mlp, to_tensors
@@ -93,24 +91,19 @@ class PDMeshNet(Model):
 
     The dual features never depend on the primal ones, and the published classifier reads only the dual ones, so
     its primal branch never learns. Ours reads out from both graphs, to classify and to segment.
-
-    Args:
-        widths: Each block's channels for one head.
-        keep: The share of the links that each pooling leaves uncontracted.
-        own: Whether a node uses its own features as well as its neighbours', and ratios are taken as logarithms.
-        context: Whether faces and edges also read `context_features`, which the paper's do not.
     """
 
-    segments = True
+    segments, prepared_by = True, ("own", "context")
 
     def __init__(
         self,
         task: Task,
-        widths: Sequence[int] = (64, 128),
+        widths: Sequence[int] = (64, 128),  # each block's channels for one head
         heads: int = 3,
-        keep: float = 0.8,
+        keep: float = 0.8,  # the share of the links that each pooling leaves uncontracted
+        # Whether a node uses its own features as well as its neighbours', and ratios are taken as logarithms.
         own: bool = False,
-        context: bool = False,
+        context: bool = False,  # whether faces and edges also read `context_features`, which the paper's do not
     ) -> None:
         super().__init__(task)
         if min(heads, min(widths, default=0)) < 1 or not 0 < keep <= 1:
@@ -149,9 +142,6 @@ class PDMeshNet(Model):
             x = np.concatenate([x, around[mesh.faces].mean(axis=1)], axis=1)
             y = np.concatenate([y, around[mesh.edges[edges]].mean(axis=1)], axis=1)
         return Data(**to_tensors(x=x, edge_attr=y, edge_index=mesh.hinges // 3))
-
-    def preparation(self) -> dict[str, Any]:
-        return {"own": self.own, "context": self.context}
 
     def calibrate(self, batch: Batch) -> None:
         for standardise, features in zip(self.standardise, (batch.x, batch.edge_attr), strict=True):

@@ -55,18 +55,27 @@ def ply_labels(content: bytes) -> dict[str, np.ndarray]:
     return labels
 
 
-def coloured_ply(mesh: Mesh, colours: np.ndarray) -> bytes:
-    """An unrepaired mesh as binary PLY, with its file's own faces in `colours` (file faces, 3) from 0 to 255."""
+def labelled_ply(mesh: Mesh, on: str, colours: np.ndarray, labels: np.ndarray, probability: np.ndarray) -> bytes:
+    """An unrepaired mesh with its file's own faces. Its "faces" or "vertices" get the other arguments as properties."""
     corners, sizes = polygons_of(mesh)
-    count = "uchar" if sizes.max() < 256 else "int"
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(mesh.vertices)}"]
-    header += [*(f"property double {axis}" for axis in "xyz"), f"element face {len(sizes)}"]
-    header += [f"property list {count} int vertex_indices", *(f"property uchar {c}" for c in CHANNELS), "end_header\n"]
-    # Each face's colour goes in after its corners, and its count before them.
-    counts, ends = sizes.astype("<" + TYPES[count]).view("u1"), 4 * np.cumsum(sizes)
-    places = np.r_[np.repeat(ends, 3), np.repeat(ends - 4 * sizes, len(counts) // len(sizes))]
-    faces = np.insert(corners.astype("<i4").view("u1"), places, np.r_[colours.ravel(), counts])
-    return "\n".join(header).encode() + mesh.vertices.astype("<f8").tobytes() + faces.tobytes()
+    added = {f"uchar {name}": column for name, column in zip(CHANNELS, colours.T, strict=True)}
+    added |= {"int label": labels, "float probability": probability}
+    vertex = {f"double {axis}": column for axis, column in zip("xyz", mesh.vertices.T, strict=True)}
+    vertex, face = (vertex | added, {}) if on == "vertices" else (vertex, added)
+    is_binary = sizes.min() == sizes.max() <= 4  # trimesh reads other polygons from text alone
+    encoding = "binary_little_endian" if is_binary else "ascii"
+    header = ["ply", f"format {encoding} 1.0", f"element vertex {len(mesh.vertices)}"]
+    header += [*(f"property {name}" for name in vertex), f"element face {len(sizes)}"]
+    header += [f"property list {'uchar' if sizes.max() < 256 else 'int'} int vertex_indices"]
+    header += [*(f"property {name}" for name in face), "end_header\n"]
+    vertex_columns, face_columns = ([c.astype("<" + TYPES[n.split()[0]]) for n, c in t.items()] for t in (vertex, face))
+    if is_binary:
+        face_columns = [sizes.astype("u1"), *corners.astype("<i4").reshape(len(sizes), -1).T, *face_columns]
+        body = np.rec.fromarrays(vertex_columns).tobytes() + np.rec.fromarrays(face_columns).tobytes()
+        return "\n".join(header).encode() + body
+    polygons = [" ".join(map(str, ring.tolist())) for ring in np.split(corners, np.cumsum(sizes)[:-1])]
+    rows = [*zip(*vertex_columns, strict=True), *zip(sizes, polygons, *face_columns, strict=True)]
+    return ("\n".join(header) + "".join(" ".join(map(str, row)) + "\n" for row in rows)).encode()
 
 
 def _unstrip(strips: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
