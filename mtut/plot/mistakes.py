@@ -36,7 +36,7 @@ def worst_picture(
     for row, (name, mesh, *labels) in zip(figure.subplots(len(cases), 3, squeeze=False), cases, strict=True):
         truth, guess = (np.broadcast_to(each, len(mesh.stand_in))[mesh.origin] for each in labels)
         wrong, mesh = (truth != guess) & (truth >= 0), normalise(mesh, turn=not aligned)
-        mesh = mesh if aligned else mesh.moved(mesh.vertices * [-1, -1, 1])  # the longer end, such as legs, goes down
+        mesh = mesh if aligned else mesh.moved(mesh.vertices[:, [0, 2, 1]] * [-1, 1, 1])  # long end down, wide side on
         towards_errors = np.roll(wrong @ mesh.area_vectors, 1 - "xyz".index(up))[2]
         view = 205 if towards_errors < -1e-6 else 25, 15
         panels = {f"{name[-40:]}\ntruth": truth, "prediction": guess, "errors, in red": wrong}
