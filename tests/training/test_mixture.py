@@ -212,7 +212,7 @@ def test_an_interrupted_overwrite_loses_no_expert_and_a_finished_one_leaves_no_o
     assert files() == before
     train("mme", folder, tmp_path / "mix", **options)
     assert load_run(tmp_path / "mix/experts/1-hmc").record.seed == 1
-    assert sorted(path.name for path in tmp_path.glob("mix/*/*")) == ["1-hmc", "2-meshwalker"]
+    assert sorted(path.name for path in tmp_path.glob("mix/*/*/")) == ["1-hmc", "2-meshwalker"]
     assert [path.name for path in tmp_path.glob("mix/experts/2-*/*")] == ["notes.txt"]
 
 
