@@ -99,9 +99,31 @@ class Standardise(nn.Module):
         return (x - self.mean) / self.std
 
 
+class Linear(nn.Linear):
+    """`nn.Linear`, which trains on a large matrix as a 1 x 1 convolution of 16 images, if the CPU has AVX-512.
+
+    Torch gives products to MKL, and convolutions to oneDNN, which is twice as fast on AMD's processors. oneDNN compiles
+    a kernel for each shape, so the rows are `padded`.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_large = x.dim() == 2 and len(x) * self.weight.numel() > 2e7
+        if not (is_large and self.training and x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"):
+            return super().forward(x)
+        images = padded(x).reshape(16, -1, 1, x.shape[1]).permute(0, 3, 1, 2)
+        images = nn.functional.conv2d(images, self.weight[:, :, None, None], self.bias)
+        return images.permute(0, 2, 3, 1).flatten(0, 2)[: len(x)]
+
+
+def padded(x: Tensor) -> Tensor:
+    """(N, d) with rows of zeros added, so that N is one of 16 sizes between two powers of two."""
+    missing = -len(x) % 2 ** max(4, len(x).bit_length() - 5)
+    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing else x
+
+
 def mlp(*widths: int) -> nn.Sequential:
     """Linear maps through `widths`, with a ReLU between each two."""
-    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU(inplace=True))]
+    layers = [layer for a, b in pairwise(widths) for layer in (Linear(a, b), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mtut.layers.sparse import mix
+from mtut.model import Linear
 
 
 class Laplacian:
@@ -24,7 +25,7 @@ class ChebConv(nn.Module):
 
     def __init__(self, width: int, order: int = 3) -> None:
         super().__init__()
-        self.order, self.linear = order, nn.Linear(order * width, width)
+        self.order, self.linear = order, Linear(order * width, width)
 
     def forward(self, h: Tensor, laplacian: Laplacian) -> Tensor:
         terms = [h, laplacian @ h]

@@ -8,7 +8,7 @@ from torch_geometric.data import Batch, Data
 from mtut import MtutError, check_choice
 from mtut.mesh import Mesh, perturbed_pose
 from mtut.mesh.descriptors import DESCRIPTORS, NORMAL, POSITION, SPIN_IMAGE
-from mtut.model import Model, Standardise, Task, mlp
+from mtut.model import Linear, Model, Standardise, Task, mlp
 from mtut.ngd import crf, inputs
 from mtut.ngd.chebnet import ChebNet, Laplacian
 from mtut.ngd.encoding import ngd
@@ -79,7 +79,7 @@ class NGDTransformer(Model):
         self.encoder = Encoder(keep, width, heads, layers, edges=encoding == "ngd", skip=skip)
         self.norm = nn.LayerNorm(width) if final_norm else nn.Identity()
         if task.segment:
-            self.fuse: nn.Module = nn.Linear(2 * width, width)
+            self.fuse: nn.Module = Linear(2 * width, width)
             self.head = mlp(width, width, task.classes)
         else:
             self.fuse = mlp(keep * width, 2 * width, width)

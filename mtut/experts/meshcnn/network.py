@@ -19,7 +19,7 @@ from mtut.layers.sparse import average, average_of_three
 from mtut.mesh import Mesh
 from mtut.mesh.descriptors import context_channels, context_features
 from mtut.mesh.features import DIHEDRAL, HEIGHT_RATIOS, OPPOSITE_ANGLES, cell_features, log_scaled
-from mtut.model import Model, Standardise, Task, mlp, to_tensor, to_tensors
+from mtut.model import Linear, Model, Standardise, Task, mlp, padded, to_tensor, to_tensors
 
 
 class EdgeData(Data):
@@ -37,12 +37,12 @@ class Level(NamedTuple):
     old: Tensor
 
 
-class EdgeConv(nn.Linear):
+class EdgeConv(Linear):
     def __init__(self, channels: int, width: int) -> None:
         super().__init__(5 * channels, width, bias=False)
 
     def forward(self, x: Tensor, level: Level) -> Tensor:  # type: ignore[override]
-        return super().forward(patches(x, level.neighbours))
+        return super().forward(patches(padded(x), padded(level.neighbours)))[: len(x)]  # cheaper than padding later
 
 
 class MeshNorm(nn.GroupNorm):
