@@ -31,8 +31,9 @@ class WithSideInputs(Model):
         if self.task.handed:
             mesh = normalise(mesh)
             vectors = handedness.directions(mesh)
-            signed = handedness.of_points(vectors, mesh.centres) if self.task.segment else handedness.of_mesh(vectors)
+            signed = handedness.of_points(vectors, np.eye(3)) if self.task.segment else handedness.of_mesh(vectors)
             data.signed = to_tensor(1e3 * np.atleast_2d(signed))  # or `Standardise` would take them for noise
+            data.face_centres = to_tensor(mesh.centres) if self.task.segment else None
         return data
 
     def preparation(self) -> dict[str, Any] | None:
@@ -40,6 +41,8 @@ class WithSideInputs(Model):
         return None if settings is None else settings | {"network": type(self.network).__name__}
 
     def sample(self, data: Data, rng: np.random.Generator) -> Data:
+        if "face_centres" in data:  # the 91 features of a face are linear in its centre, so they need no cache
+            data.signed = data.pop("face_centres") @ data.signed
         return self.network.sample(data, rng)
 
     def calibrate(self, batch: Batch) -> None:

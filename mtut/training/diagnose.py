@@ -56,7 +56,7 @@ def task_of(
         keep_debris = True
         note("tiny separate pieces tell the labels apart, so they are kept, where they would be dropped as debris")
     if handed is None and not data.named and (pair := _mirrored_labels(data, meshes)):
-        problem = "are mirror images, which the model's published features cannot see in every pose"
+        problem = "differ in handedness, which the model's published features cannot see in every pose"
         note(f"{pair[0]!r} and {pair[1]!r} {problem}; adding inputs that tell left from right")
         handed = True
     sizes = [np.log(mesh.areas.sum()) for mesh in meshes]

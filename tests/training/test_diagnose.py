@@ -97,7 +97,7 @@ def test_every_classifier_tells_the_pair_apart(pairs, model, pair):
 @pytest.mark.parametrize("model", SEGMENTERS)
 def test_every_segmenter_tells_the_left_wing_from_the_right(sides, model, capsys):
     run = train(model, sides, epochs=20, copies=0, batch_size=2)
-    assert "'1' and '2' are mirror images" in capsys.readouterr().err
+    assert "'1' and '2' differ in handedness" in capsys.readouterr().err
     truth = np.concatenate([example.truth.faces for example in sides.test])
     guess = run.logits(sides.test).argmax(dim=1).numpy()
     on_wings = (truth > 0) & (guess > 0)
