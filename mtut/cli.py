@@ -61,7 +61,7 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete it. It is 
     """Show the size of the cache of prepared meshes."""
     folder = config.data_folder() / "cache"
     ours = sorted(folder.glob("*-" + "[0-9a-f]" * 20))  # as `Cache` names them
-    sizes = [file.stat().st_size for part in ours for file in part.glob("*.safetensors")]
+    sizes = [file.stat().st_size for part in ours for file in part.glob("[!.]*")]
     for part in ours if clear else ():
         shutil.rmtree(part)
     print(f"{folder}: {'deleted ' if clear else ''}{sum(sizes) / 1e6:,.1f} MB in {len(sizes):,} entries")

@@ -28,8 +28,9 @@ from mtut.mesh.remesh import closest, is_soup, remesh, watertight, with_cavities
 from mtut.mesh.transfer import interpolation
 from mtut.model import Model, Task, to_tensor
 from mtut.progress import progress
+from mtut.storage import digest
 from mtut.tasks import task_type
-from mtut.training.cache import Cache, checksum
+from mtut.training.cache import Cache, to_bytes
 
 Source = Mesh | Example | str | Path
 LEEWAY = 1.5  # a mesh within this factor of the working size keeps its own triangles
@@ -216,7 +217,7 @@ def _caches(model: Model) -> tuple[Cache, Cache | None]:
     if model.preparation() is None:
         return mesh_cache, None
     probe = model_inputs(model, working_mesh(probe_mesh(), model.task))
-    key = [task, model.preparation(), checksum(probe)]
+    key = [task, model.preparation(), digest(to_bytes(probe))]
     return mesh_cache, Cache(type(model).__name__.lower(), key, type(probe))
 
 

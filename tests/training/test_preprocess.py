@@ -29,7 +29,7 @@ def test_the_cache_follows_the_mesh_the_settings_and_the_code(folder, tmp_path, 
     (fresh, made), (cached, made_again) = prepared(), prepared(width=5)
     assert (made, made_again) == (10, 0)
     torch.testing.assert_close(cached[3].to_dict(), fresh[3].to_dict(), atol=0, rtol=0)
-    next((tmp_path / "data").rglob("*.safetensors")).write_bytes(b"half")
+    next((tmp_path / "data").rglob("*.zst")).write_bytes(b"half")
     write_obj(folder / "ball/0.obj", lumpy(99))
     assert prepared()[1] in (1, 2)  # the damaged entry may be the edited file's old one
     assert prepared(scaled=False)[1] == 10
