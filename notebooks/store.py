@@ -13,8 +13,6 @@ from PIL import Image
 
 from mtut.course import TOY_NOTICE
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
-
 
 def shrunk(png: str) -> str:
     """The picture on a palette of 256 colours, at about a third of the size."""
@@ -30,8 +28,8 @@ def store(path: Path) -> None:
         notebook, resources=folder, store_widget_state=False, record_timing=False, coalesce_streams=True
     ).execute()
     for cell in notebook.cells:
-        if cell.cell_type == "code":  # a live view is dead without its kernel; its static picture stays
-            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+        if cell.cell_type == "code":  # a live view is dead without its kernel, or large; its static picture stays
+            cell.outputs = [output for output in cell.outputs if "live" not in output.get("metadata", {})]
             for output in cell.outputs:
                 if "image/png" in output.get("data", {}):
                     output.data["image/png"] = shrunk(output.data["image/png"])

@@ -1,8 +1,7 @@
-"""`show` paints values or labels on a mesh: a static picture everywhere, and a live view in JupyterLab."""
+"""`show` paints values or labels on a mesh: a static picture everywhere, and a live view in a notebook."""
 
 import io
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -16,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from mtut import MtutError
 from mtut.mesh import Mesh
+from mtut.plot.live import show_live
 from mtut.plot.raster import Raster, facing, rasterise
 from mtut.progress import in_notebook
 
@@ -51,8 +51,7 @@ def show(
         wire: Whether to draw the edges; by default, up to 2,000 faces.
         numbered: Write each cell's number on the "vertices", "edges" or "faces" of a small mesh.
         view: Degrees round the `up` axis, and above the horizon.
-        ax: A panel to draw in. Without it the picture is shown at once, followed in a notebook by a live
-            view if meshplot is installed.
+        ax: A panel to draw in. Without it the picture is shown at once, followed in a notebook by a live view.
     """
     if isinstance(values, dict):
         layers = {_cells(mesh, _array(v), kind): _array(v) for kind, v in values.items()}
@@ -88,8 +87,8 @@ def show(
     panel.set_title(title, fontsize=10, parse_math=False)
     if ax is None:
         plt.show()
-        if in_notebook() and find_spec("meshplot"):
-            _live(mesh.moved(facing(mesh, view, up)), surface, paint.get("edges"), dots)
+        if in_notebook():
+            show_live(mesh.moved(facing(mesh, view, up)), surface, paint.get("edges"), dots)
 
 
 def panels(columns: int, rows: int = 1, size: float = 2.6, height: float | None = None) -> list[Axes]:
@@ -181,26 +180,3 @@ def _number(mesh: Mesh, raster: Raster, kind: str, ax: Axes) -> None:
     for cell in np.flatnonzero(raster.shows(middles)):
         tag = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "0.6"}
         ax.text(middles[cell, 0], middles[cell, 1], str(cell), ha="center", va="center", size=9, bbox=tag)
-
-
-def _live(mesh: Mesh, surface: np.ndarray, lines: np.ndarray | None, dots: np.ndarray | None) -> None:
-    """A view to turn and zoom. meshplot gets RGB only, as its colour maps fail on today's Matplotlib."""
-    import meshplot
-    from IPython.display import display
-
-    points = mesh.vertices - mesh.vertices.mean(axis=0)
-    points = points / np.ptp(points, axis=0).max()
-    viewer = meshplot.Viewer({"width": 420, "height": 360})
-    # Each face gets three vertices of its own, so that meshplot cannot mistake which cells the colours are for.
-    faces, matte = np.arange(mesh.faces.size).reshape(-1, 3), {"metalness": 0.0, "roughness": 0.8}
-    surface = surface if lines is None else 0.35 * surface  # lines are one pixel wide, and need a dark ground
-    viewer.add_mesh(points[mesh.faces.ravel()], faces, surface.reshape(-1, 3), shading=matte)
-    if dots is not None and (marked := ~np.isnan(dots[:, 0])).any():
-        viewer.add_points(points[marked], dots[marked], shading={"point_size": 0.07, "point_shape": "square"})
-    if lines is not None:
-        marked = ~np.isnan(lines[:, 0])
-        shades, shade = np.unique(np.rint(lines[marked] * 15).astype(int), axis=0, return_inverse=True)
-        for number, (red, green, blue) in enumerate(shades):  # a set of lines has a single colour
-            ends = points[mesh.edges[marked][shade == number].T]
-            viewer.add_lines(*ends, shading={"line_color": f"#{red:x}{green:x}{blue:x}"})
-    display(viewer._renderer)  # meshplot has no public name for its widget

@@ -1,6 +1,11 @@
+import base64
+import io
+import re
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import trimesh
 
 from mtut import MtutError, plot
 from mtut.mesh import Mesh, shapes
@@ -69,6 +74,21 @@ def test_the_live_view_gets_the_surface_and_its_marks(monkeypatch, ax, values, o
     pytest.importorskip("meshplot")
     widgets = []
     monkeypatch.setattr(plot.viewer, "in_notebook", lambda: True)
-    monkeypatch.setattr("IPython.display.display", widgets.append)
+    monkeypatch.setattr("IPython.display.display", lambda view, metadata: widgets.append(view))
     plot.show(SQUARE, values)
     assert len(widgets[0].scene.children) == 2 + objects  # after the camera and the light
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("values", "objects"), [([0, 1], 1), ([0, 1, 2, -1], 2), ([0, 0, 1, 1, -1], 2)])
+def test_without_meshplot_the_live_view_is_a_page_that_holds_the_mesh(monkeypatch, values, objects):
+    pages = []
+    monkeypatch.setattr(plot.viewer, "in_notebook", lambda: True)
+    monkeypatch.setattr(plot.live, "find_spec", lambda name: None)
+    monkeypatch.setattr("IPython.display.display", lambda view, metadata: pages.append(view.data))
+    plot.show(SQUARE, values)
+    glb = base64.b64decode(re.search(r"Z2xURg[\w+/=]+", pages[0])[0])  # which begins with "glTF"
+    surface, *marks = trimesh.load_scene(io.BytesIO(glb), "glb", process=False).geometry.values()
+    assert (len(surface.faces), 1 + len(marks)) == (2, objects)
+    if not marks:
+        assert surface.visual.vertex_colors[::3, :3].tolist() == [[31, 119, 180], [255, 127, 14]]
