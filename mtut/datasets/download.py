@@ -2,8 +2,10 @@
 
 import lzma
 import tarfile
+import time
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlparse
@@ -12,9 +14,10 @@ from urllib.request import url2pathname
 from mtut import MtutError, config
 from mtut.datasets.folders import mesh_files
 from mtut.progress import progress
-from mtut.storage import atomic_path
+from mtut.storage import atomic_path, digest
 
 SUFFIXES = (".tar.xz", ".tar.gz", ".zip", ".tgz", ".tar.bz2", ".tar", ".7z")
+PAUSES = (1, 3, 9)  # seconds
 DAMAGED = tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError
 
 
@@ -24,11 +27,12 @@ class Unavailable(MtutError):
 
 @dataclass(frozen=True)
 class Archive:
-    """`name` is the archive's name without its suffix. It is checked by its count of meshes."""
+    """`name` is the archive's name without its suffix. It is checked by its count of meshes, and their `hash_of`."""
 
     name: str
-    url: str
+    urls: Sequence[str]
     meshes: int
+    hash: str | None = None  # None where we have no whole copy
 
     @property
     def folder(self) -> Path:
@@ -36,81 +40,85 @@ class Archive:
 
 
 def ensure_unpacked(archive: Archive) -> Path:
-    """The archive's folder, downloading it first if need be."""
+    """The archive's folder. If need be it is made, from the first of the `_sources` that gives the right meshes."""
     if archive.folder.exists():
         if (found := len(mesh_files(archive.folder))) != archive.meshes:
             advice = "move this folder away, and it will be fetched again"
             raise MtutError(f"{archive.folder}: {found} meshes where {archive.meshes} belong; {advice}")
         return archive.folder
-    by_hand = f"To get it by hand, download {archive.url} into {config.data_folder()} and try again."
-    try:
-        with atomic_path(archive.folder) as draft:
-            scratch = draft.with_name("contents")
-            _unpack(_obtain(archive, draft.with_name("the download")), scratch)
-            top = [path for path in scratch.glob("[!.]*") if path.name != "__MACOSX"]
-            (top[0] if len(top) == 1 and top[0].is_dir() else scratch).rename(draft)
-            if (found := len(mesh_files(draft))) != archive.meshes:
-                raise MtutError(f"the archive holds {found} meshes where {archive.meshes} belong")
-    except (MtutError, OSError) as error:
-        raise Unavailable(f"cannot get {archive.name}: {error}. {by_hand}") from error
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(f"the download of {archive.name} was interrupted. {by_hand}") from None
-    return archive.folder
-
-
-def _obtain(archive: Archive, download: Path) -> Path:
-    """The archive from the data folder, else the mirror, else (only with no mirror) its official address."""
-    names, mirror = [archive.name + suffix for suffix in SUFFIXES], config.mirror()
-    online = mirror is not None and urlparse(mirror).scheme in ("http", "https")
-    folders = [config.data_folder()]
-    if mirror and not online:
-        folders.append(Path(url2pathname(urlparse(mirror).path) if mirror.startswith("file:") else mirror))
-    for path in (folder.expanduser() / name for folder in folders for name in names):
-        if path.is_file():
-            return path
-    if mirror and not online:
-        raise MtutError(f"MTUT_MIRROR ({mirror}) holds no archive of that name")
-    _download([f"{mirror.rstrip('/')}/{name}" for name in names] if mirror else [archive.url], download)
-    return download
-
-
-def _download(urls: list[str], target: Path) -> None:
-    """Save the first of `urls` that the server has."""
-    import pooch  # slow to import, and needed only here
-    import requests
-
-    for url in urls:
+    by_hand = f"To get it by hand, download {' or '.join(archive.urls)} into {config.data_folder()} and try again."
+    causes = []
+    for source in _sources(archive):
         try:
-            name = Path(urlparse(url).path).name
-            with progress(None, f"downloading {name}", total=1, unit="B", unit_scale=True) as bar:
-                return pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16)(url, target, None)
-        except requests.HTTPError as error:
-            status = error.response.status_code  # type: ignore[union-attr]
-            if url == urls[-1] or status not in (403, 404):
-                raise MtutError(f"{urlparse(url).hostname} answered {status}") from error
-        except requests.RequestException as error:
-            cause = type(error).__name__
-            raise MtutError(f"the connection to {urlparse(url).hostname} failed or broke off ({cause})") from error
+            with atomic_path(archive.folder) as draft:
+                scratch = draft.with_name("contents")
+                _unpack(source if isinstance(source, Path) else _download(source, draft.with_name("download")), scratch)
+                top = [path for path in scratch.glob("[!.]*") if path.name != "__MACOSX"]
+                (top[0] if len(top) == 1 and top[0].is_dir() else scratch).rename(draft)
+                if (found := len(mesh_files(draft))) != archive.meshes:
+                    raise MtutError(f"the archive holds {found} meshes where {archive.meshes} belong")
+                if archive.hash and hash_of(draft) != archive.hash:
+                    raise MtutError(f"its meshes are not the known ones (to use them, unpack it as {archive.folder})")
+            return archive.folder
+        except (MtutError, OSError) as error:
+            causes.append(str(error))
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"the download of {archive.name} was interrupted. {by_hand}") from None
+    cause = "; ".join(dict.fromkeys(causes)) or f"MTUT_MIRROR ({config.mirror()}) holds no archive of that name"
+    raise Unavailable(f"cannot get {archive.name}: {cause}. {by_hand}")
+
+
+def hash_of(folder: Path) -> str:
+    """A hash of the paths and contents of the meshes below a folder, whatever their line endings."""
+    files = {file.relative_to(folder).as_posix(): file for file in mesh_files(folder)}
+    return digest({name: digest(file.read_bytes().replace(b"\r", b"")) for name, file in files.items()})
+
+
+def _sources(archive: Archive) -> list[Path | str]:
+    """Archives in the data folder; then those of the mirror or, only with no mirror, the official addresses."""
+    names, mirror = [archive.name + suffix for suffix in SUFFIXES], config.mirror() or ""
+    folders, urls = [config.data_folder()], [] if mirror else list(archive.urls)
+    if urlparse(mirror).scheme in ("http", "https"):
+        urls = [f"{mirror.rstrip('/')}/{name}" for name in names]
+    elif mirror:
+        folders.append(Path(url2pathname(urlparse(mirror).path) if mirror.startswith("file:") else mirror).expanduser())
+    return [*(folder / name for folder in folders for name in names if (folder / name).is_file()), *urls]
+
+
+def _download(url: str, target: Path, attempt: int = 0) -> Path:
+    """Save a file. If the server is busy or the connection breaks, try again after each of the `PAUSES`."""
+    import requests  # slow to import, and needed only here
+
+    address = urlparse(url)
+    try:
+        with requests.get(url, stream=True, timeout=30) as response, target.open("wb") as file:
+            response.raise_for_status()
+            size = int(response.headers.get("content-length", 0))
+            with progress(None, f"downloading {Path(address.path).name}", total=size, unit="B", unit_scale=True) as bar:
+                for chunk in response.iter_content(1 << 16):
+                    bar.update(file.write(chunk))
+        return target
+    except requests.RequestException as error:
+        status = getattr(error.response, "status_code", None)
+        if attempt == len(PAUSES) or status not in (None, 408, 429, 500, 502, 503, 504):
+            cause = f"answered {status}" if status else f"could not be reached, or broke off ({type(error).__name__})"
+            raise MtutError(f"{address.hostname} {cause}") from error
+    time.sleep(PAUSES[attempt])
+    return _download(url, target, attempt + 1)
 
 
 def _unpack(file: Path, folder: Path) -> None:
     """Tell the format from the content. No member can land outside `folder`."""
     import py7zr  # slow to import, and needed only here
 
-    folder.mkdir()
     try:
         if tarfile.is_tarfile(file):
             with tarfile.open(file) as tar:
                 tar.extractall(folder, progress(iter(tar), "unpacking", unit=" files"), filter="data")
-        elif py7zr.is_7zfile(file):
-            with py7zr.SevenZipFile(file) as seven:  # it refuses paths and links that lead outside
-                seven.extractall(folder)
-        elif zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as archive:  # zipfile itself drops ".." and leading slashes
-                archive.extractall(folder, progress(archive.namelist(), "unpacking", unit=" files"))
         else:
-            raise MtutError(f"{file.name} is not an archive (it may be a web page, or cut off)")
+            with (py7zr.SevenZipFile if py7zr.is_7zfile(file) else zipfile.ZipFile)(file) as archive:
+                archive.extractall(folder)
     except tarfile.FilterError as error:
         raise MtutError(f"{file.name} tries to write outside its folder") from error
     except (*DAMAGED, py7zr.exceptions.ArchiveError) as error:
-        raise MtutError(f"{file.name} is cut off or damaged") from error
+        raise MtutError(f"{file.name} is cut off or damaged, or is a web page") from error

@@ -17,7 +17,7 @@ from mtut.storage import atomic_path
 
 LISTING = Path(__file__).with_suffix(".csv")  # each mesh's archive, its path in there, and its split
 FACES = 500  # as in SHREC11
-SMALL_FILES = Archive("ModelNet10_subset", "", 1269)  # a mirror may hold this part of ModelNet10 in place of all of it
+SMALL_FILES = Archive("ModelNet10_subset", [], 1269)  # a mirror may hold this part of ModelNet10 in place of all of it
 
 
 def mixed_folder(figures: Archive, furniture: Archive) -> Path:
@@ -26,9 +26,8 @@ def mixed_folder(figures: Archive, furniture: Archive) -> Path:
     if folder.exists():
         return folder
     roots = {figures.name: ensure_unpacked(figures)}
-    if config.mirror():
-        with suppress(Unavailable):
-            roots[furniture.name] = ensure_unpacked(SMALL_FILES)
+    with suppress(Unavailable):
+        roots[furniture.name] = ensure_unpacked(SMALL_FILES)
     if furniture.name not in roots:
         roots[furniture.name] = ensure_unpacked(furniture)
     with atomic_path(folder) as draft:

@@ -2,6 +2,8 @@ import io
 import tarfile
 import threading
 import zipfile
+from contextlib import nullcontext
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -11,7 +13,7 @@ from tqdm import tqdm
 
 from mtut import MtutError
 from mtut.datasets import Unavailable
-from mtut.datasets.download import Archive, ensure_unpacked
+from mtut.datasets.download import Archive, ensure_unpacked, hash_of
 
 FILES = {f"pets/{name}/a.obj": np.random.default_rng(0).bytes(100_000) for name in ("cat", "dog")}
 
@@ -49,6 +51,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("MTUT_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.delenv("MTUT_MIRROR")
+    monkeypatch.setattr("mtut.datasets.download.PAUSES", (0, 0, 0))
     return tmp_path / "data"
 
 
@@ -61,17 +64,21 @@ def server(home):
             host.asked.append(self.path)
             if self.path not in host.pages:
                 return self.send_error(404)
+            mishap = host.mishaps.pop(0) if host.mishaps else None
+            if isinstance(mishap, int):
+                return self.send_error(mishap)
             self.send_response(200)
             self.send_header("Content-Length", str(len(host.pages[self.path]) + host.missing))
             self.end_headers()
-            self.wfile.write(host.pages[self.path])
+            self.wfile.write(host.pages[self.path][: 1000 if mishap == "cut" else None])
 
         def log_message(self, *args):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as host:
         host.pages, host.asked, host.missing, host.url = {}, [], 0, f"http://127.0.0.1:{host.server_port}"
-        host.pets = Archive("pets", f"{host.url}/official", meshes=2)
+        host.mishaps = []  # a status or "cut" for each of the next requests
+        host.pets = Archive("pets", [f"{host.url}/official"], meshes=2)
         threading.Thread(target=host.serve_forever, args=[0.01]).start()
         yield host
         host.shutdown()
@@ -116,7 +123,7 @@ FAILURES = {
 def test_a_failure_tells_the_manual_route_and_leaves_nothing(server, home, cause):
     content, server.missing = FAILURES[cause]
     server.pages = {"/official": content} if content else {}
-    with pytest.raises(Unavailable, match=f"{cause}.*by hand, download {server.pets.url} into"):
+    with pytest.raises(Unavailable, match=f"{cause}.*by hand, download {server.url}/official into"):
         ensure_unpacked(server.pets)
     assert list(home.parent.rglob("*")) == [home]
     server.pages, server.missing = {"/official": tar()}, 0
@@ -170,3 +177,44 @@ def test_a_folder_that_lost_a_mesh_is_noticed(server):
     (ensure_unpacked(server.pets) / "cat/a.obj").unlink()
     with pytest.raises(MtutError, match="1 meshes where 2"):
         ensure_unpacked(server.pets)
+
+
+@pytest.mark.parametrize("mishaps", [[503], ["cut"], [429, "cut", 502]])
+def test_a_passing_failure_is_tried_again(server, mishaps):
+    server.pages["/official"], server.mishaps = tar(), list(mishaps)
+    assert (ensure_unpacked(server.pets) / "cat/a.obj").read_bytes() == FILES["pets/cat/a.obj"]
+    assert len(server.asked) == len(mishaps) + 1
+
+
+@pytest.mark.parametrize(("status", "requests"), [(503, 4), (403, 1)])
+def test_a_lasting_failure_ends(server, status, requests):
+    server.pages["/official"], server.mishaps = tar(), [status] * 9
+    with pytest.raises(Unavailable, match=f"answered {status}"):
+        ensure_unpacked(server.pets)
+    assert len(server.asked) == requests
+
+
+def test_each_address_is_tried_in_turn_and_all_are_named(server):
+    paths = ["/gone", "/page", "/moved"]
+    pets = replace(server.pets, urls=[server.url + path for path in paths])
+    server.pages["/page"] = b"<html>This has moved</html>"
+    with pytest.raises(Unavailable, match="404.*web page.*download .*/gone or .*/page or .*/moved into"):
+        ensure_unpacked(pets)
+    server.pages["/moved"] = tar()
+    assert (ensure_unpacked(pets) / "dog").is_dir()
+    assert server.asked == 2 * paths
+
+
+@pytest.mark.parametrize(
+    ("cat", "dog", "is_right"),
+    [(b"v 1\r\n", b"v 2\r\n", True), (b"v 1\n", b"v 3\n", False), (b"v 2\n", b"v 1\n", False)],
+)
+def test_the_hash_sees_a_changed_or_swapped_mesh_but_not_line_endings(server, home, tmp_path, cat, dog, is_right):
+    for name, content in {"cat": b"v 1\n", "dog": b"v 2\n"}.items():
+        (tmp_path / "known" / name).mkdir(parents=True)
+        (tmp_path / "known" / name / "a.obj").write_bytes(content)
+    pets = replace(server.pets, hash=hash_of(tmp_path / "known"))
+    server.pages["/official"] = zipped({"x/cat/a.obj": cat, "x/dog/a.obj": dog, "x/README": b"hello"})
+    with nullcontext() if is_right else pytest.raises(Unavailable, match="not the known ones"):
+        ensure_unpacked(pets)
+    assert (home / "pets").exists() == is_right
