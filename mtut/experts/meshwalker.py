@@ -69,8 +69,9 @@ class MeshWalker(Model):
     def states(self, batch: Batch) -> Tensor:
         """(L, W, d) the last GRU's state after each step of each walk."""
         x = self.dense(self.steps(batch, batch.walk_index))
-        for gru in self.recurrent:
-            x = gru(x)[0]
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 would keep only three digits
+            for gru in self.recurrent:
+                x = gru(x)[0]
         return x
 
     def walk_features(self, batch: Batch) -> Tensor:

@@ -16,6 +16,8 @@ from mtut.layers.walks import StepFeatures, prepare_for_walks, sample_walks
 from mtut.mesh import Mesh
 from mtut.model import Model, Task, mlp
 
+MAX_SEQUENCES = 65_535  # the most that one call of CUDA's attention takes
+
 
 def position_codes(count: int, width: int) -> Tensor:
     """(count, width) the sines and cosines of Vaswani et al. (2017)."""
@@ -73,14 +75,19 @@ class WalkGate(Model):
         """Logits (N, J) from the step features `x` (N, K, channels) of walks that have `windows` (W,) each."""
         longest = int(windows.max())
         codes = position_codes(max(self.window, longest), self.head.in_features).to(x)
-        encoded = self.encoder(self.to_encoder(x) + codes[: self.window]).mean(dim=1)
+        parts = x.split(MAX_SEQUENCES)
+        encoded = torch.cat([self.encoder(self.to_encoder(part) + codes[: self.window]).mean(dim=1) for part in parts])
         present = torch.arange(longest, device=x.device) < windows[:, None]  # (W, T): walks differ in length
         rows = (present.flatten().cumsum(0) - 1).view_as(present)  # the window at each place; padding repeats the last
         memory = encoded[rows] + codes[:longest]
         y = self.to_decoder(x).mean(dim=1)[rows] + codes[:longest]
-        for layer in self.decoder:
-            y = layer(y, memory, tgt_key_padding_mask=~present, memory_key_padding_mask=~present)
+        y = torch.cat(list(map(self._decode, *(each.split(MAX_SEQUENCES) for each in (y, memory, ~present)))))
         return self.head(self.norm(y[present]))
+
+    def _decode(self, y: Tensor, memory: Tensor, padding: Tensor) -> Tensor:
+        for layer in self.decoder:
+            y = layer(y, memory, tgt_key_padding_mask=padding, memory_key_padding_mask=padding)
+        return y
 
     def window_logits(self, batch: Batch) -> Tensor:
         return self.score_windows(self.steps(batch, batch.walk_index).transpose(0, 1), batch.windows)

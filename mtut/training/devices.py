@@ -2,18 +2,19 @@
 
 import atexit
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import cast
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.distributed.nn.functional import all_reduce
 from torch.nn.parallel import DistributedDataParallel
 
 from mtut import MtutError
 from mtut.model import Model
+from mtut.progress import note
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -21,7 +22,7 @@ def choose_device(name: str | None = None) -> torch.device:
 
     Under torchrun, "cuda" is each process's own GPU.
     """
-    name = name or os.environ.get("MTUT_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    name = name or os.environ.get("MTUT_DEVICE") or ("cuda" if torch.cuda.is_available() else _cpu_for_want_of_cuda())
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     present = ["cpu"]
@@ -30,6 +31,14 @@ def choose_device(name: str | None = None) -> torch.device:
     if name not in present:
         raise MtutError(f"device {name!r} is not available: set MTUT_DEVICE to {' or '.join(present)}")
     return torch.device(name)
+
+
+@cache  # so that it is said once
+def _cpu_for_want_of_cuda() -> str:
+    if shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        cause = "finds no GPU that it can use: check `nvidia-smi`" if torch.version.cuda else "is built without CUDA"
+        note(f"using the CPU: NVIDIA's driver is installed, but torch {torch.__version__} {cause}")
+    return "cpu"
 
 
 @contextmanager
@@ -107,7 +116,10 @@ def _sync_batch_norm(norm: nn.BatchNorm1d, x: Tensor) -> Tensor:
         return type(norm).forward(norm, x)
     x64 = x.double()  # a variance that is computed from two sums loses digits
     sums = torch.stack([torch.full_like(x64[0], len(x)), x64.sum(0), x64.square().sum(0)])
-    count, total, squares = all_reduce(sums)
+    sum_over_processes(sums.detach())  # in place; and each process's sums affect every process's loss, so:
+    if sums.requires_grad:
+        sums.register_hook(lambda gradient: sum_over_processes(gradient.clone()))
+    count, total, squares = sums
     mean, variance = (total / count).to(x.dtype), (squares / count - (total / count) ** 2).to(x.dtype)
     for running, value in [(norm.running_mean, mean), (norm.running_var, variance * count / (count - 1))]:
         cast(Tensor, running).lerp_(value.detach().to(x.dtype), norm.momentum or 0.1)

@@ -26,7 +26,7 @@ class Monitor:
         """After the first few steps, say what is being trained, and how long it will take."""
         self.bar.update()
         self.times.append(time.monotonic())
-        if len(self.times) == min(TIMED_STEPS, self.steps_left) and (self.live or not in_notebook()):
+        if len(self.times) == min(TIMED_STEPS, self.steps_left):
             model, recipe = self.run.model, self.run.record.recipe
             seconds = self.steps_left * statistics.median([b - a for a, b in pairwise(self.times)] or [0])
             width = f"width {recipe.settings['width']}, " if "width" in recipe.settings else ""

@@ -64,3 +64,15 @@ def test_averaging_takes_the_bodies_and_makes_a_new_head(build, classes):
     for name, tensor in averaged(gates, build, 3).state_dict().items():
         mean = sum(gate.state_dict()[name] for gate in gates) / 3
         assert (tensor.shape == mean.shape and torch.allclose(tensor, mean)) != name.startswith("head")
+
+
+def test_more_sequences_than_cuda_takes_are_attended_in_parts(monkeypatch):
+    gate, sizes = WalkGate(Task(3), width=8, layers=1, heads=2, hidden=8, window=4), []
+    windows = torch.tensor([3, 1, 2, 3, 2, 1, 3])
+    x = torch.randn(15, 4, 3)
+    whole = gate.score_windows(x, windows)
+    monkeypatch.setattr("mtut.mme.gate.MAX_SEQUENCES", 4)
+    for layer in (*gate.encoder, *gate.decoder):
+        layer.register_forward_hook(lambda layer, inputs, output: sizes.append(len(output)))
+    torch.testing.assert_close(gate.score_windows(x, windows), whole)
+    assert sizes == [4, 4, 4, 3, 4, 3]

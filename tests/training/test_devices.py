@@ -12,10 +12,11 @@ from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.model import Task
 from mtut.training import MODELS, choose_device, collate, load_run, recipe_for, train, train_mixture
+from mtut.training.devices import _cpu_for_want_of_cuda
 from mtut.training.preprocess import prepare_labelled
 
 SKILLS = [(name, s) for name, kind in MODELS.items() for s in (False, True) if [kind.classifies, kind.segments][s]]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_cuda = pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")
 
 
 def model_and_meshes(name, segment):
@@ -36,10 +37,9 @@ def test_a_training_step_never_reads_from_its_device(name, segment):
 
 @needs_cuda
 @pytest.mark.parametrize(("name", "segment"), SKILLS)
-def test_cpu_and_cuda_agree(name, segment):
+def test_cpu_and_cuda_agree(name, segment, device):
     model, prepared = model_and_meshes(name, segment)
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        here, there = (m.eval()(collate(m, prepared)).cpu() for m in (model, deepcopy(model).cuda()))
+    here, there = (m.eval()(collate(m, prepared)).cpu() for m in (model, deepcopy(model).to(device)))
     assert torch.isclose(here, there, atol=1e-3).float().mean() > 0.99  # rounding can tip a pooling choice
 
 
@@ -104,3 +104,23 @@ def test_the_argument_goes_before_the_variable_and_the_variable_before_the_gpu(
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setenv("MTUT_DEVICE", variable)
     assert choose_device(argument) == torch.device(expected)
+
+
+@pytest.mark.parametrize(("driver", "build", "said"), [(1, None, "without CUDA"), (1, "13", "no GPU"), (0, "13", "")])
+def test_a_gpu_that_torch_cannot_use_is_mentioned_once(monkeypatch, capsys, driver, build, said):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", build)
+    monkeypatch.setattr("shutil.which", lambda name: name if driver else None)
+    for variable in ("MTUT_DEVICE", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(variable, raising=False)
+    _cpu_for_want_of_cuda.cache_clear()
+    assert choose_device() == choose_device() == torch.device("cpu")
+    lines = capsys.readouterr().err.splitlines()
+    assert [said in line for line in lines] == [True] * driver
+
+
+@pytest.mark.parametrize("notebook", [False, True])
+def test_every_run_names_its_device(toy, device, capsys, monkeypatch, notebook):
+    monkeypatch.setattr("mtut.training.monitor.in_notebook", lambda: notebook)
+    train("hmc", toy, epochs=1, curves=False)
+    assert f"training hmc on {device}" in capsys.readouterr().err
