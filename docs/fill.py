@@ -7,10 +7,9 @@ from statistics import mean
 
 from mtut.reproduce import report, tables
 from mtut.reproduce.claims import published_figure
-from mtut.reproduce.estimates import gain_on_best_expert, scores
 from mtut.reproduce.experiments import experiment_of
 from mtut.reproduce.fingerprint import Fingerprints
-from mtut.reproduce.results import stored_rows
+from mtut.reproduce.results import gain_on_best_expert, scores, stored_rows
 from mtut.training.run import METRICS, RECORD, SHIPPED
 
 FINGERPRINTS = Fingerprints("laptop")

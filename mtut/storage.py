@@ -45,10 +45,6 @@ def write_bytes(target: Path, content: bytes) -> None:
     write_files({target: content})
 
 
-def write_json(target: Path, value: Any) -> None:
-    write_bytes(target, json_bytes(value))
-
-
 def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=1) + "\n").encode()
 

@@ -62,9 +62,9 @@ def read_partnet(root: Path, category: str, level: int) -> Dataset:
     shapes = _find(root, ["PartNet/data_v0", "PartNet/data"], "this is the folder of PartNet's shapes")
     stats = _find(root, ["PartNet/stats"], "it has PartNet's splits and labels, and comes from its repository")
     levels = [f"after_merging_label_ids/{category}-level-{number}.txt" for number in range(level, 0, -1)]
-    parts = tuple(words[1] for words in _read_words(_find(stats, levels, "it lists the parts")))
+    parts = tuple(line.split()[1] for line in read_lines(_find(stats, levels, "it lists the parts")))
     mapping = _find(stats, [f"merging_hierarchy_mapping/{category}.txt"], "it gives the parts their final names")
-    merged = tuple((raw, final) for raw, final in _read_words(mapping))
+    merged = tuple((raw, final) for raw, final in map(str.split, read_lines(mapping)))
     examples: list[tuple[str, Example]] = []
     for split in ("train", "val", "test"):
         for shape in _read_json(_find(stats, [f"train_val_test_split/{category}.{split}.json"], "it is a split")):
@@ -130,7 +130,3 @@ def _read_json(file: Path) -> Any:
         return json.loads(file.read_bytes())
     except ValueError as error:
         raise MtutError(f"{file}: not JSON, or cut off ({error})") from error
-
-
-def _read_words(file: Path) -> list[list[str]]:
-    return [line.split() for line in read_lines(file)]

@@ -79,11 +79,8 @@ def _subject_column(rows: list[dict[str, str]], used: list[str], wanted: str | N
     possible = [heading for heading in values if heading in sure or _may_name_subjects(heading, values[heading])]
     may_be_arms = any(simplified(h) == "group" and len(set(values[h])) < 5 for h in sure)  # as of a treatment
     if possible and (len(sure) != 1 or (may_be_arms and possible != sure)):
-        names = " or ".join(map(repr, possible))
-        raise MtutError(
-            f"does the column {names} name subjects, whose meshes must stay on one side of a split? "
-            f"Say which does with {option('group', 'COLUMN')}, or use {option('group', 'none')}"
-        )
+        question = f"does the column {' or '.join(map(repr, possible))} name subjects, whose meshes must stay together?"
+        raise MtutError(f"{question} Say which does with {option('group', 'COLUMN')}, or use {option('group', 'none')}")
     return sure[0] if sure else None
 
 

@@ -59,9 +59,8 @@ def toy_folder(name: str) -> Path:
                 turn = random_rotation(np.random.default_rng([seed, *kind.encode()]))
                 write_obj(path, mesh if parts else mesh.moved(mesh.vertices @ turn))
                 if parts:
-                    lines = []
-                    for part in np.unique(labels):
-                        lines += [part, " ".join(map(str, np.flatnonzero(labels == part) + 1))]
+                    numbers = {part: np.flatnonzero(labels == part) + 1 for part in np.unique(labels)}
+                    lines = [f"{part}\n{' '.join(map(str, faces))}" for part, faces in numbers.items()]
                     path.with_name(f"{path.stem}_labels.txt").write_text("\n".join(lines))
     return folder
 

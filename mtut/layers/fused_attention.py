@@ -14,58 +14,49 @@ class FusedAttend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         *tensors, ctx.slope = inputs
-        h_x, h_y, _, _, x, y = views = arrays(*tensors)
-        ctx.att, ctx.positive = _scores(*views, h_y.dtype.type(ctx.slope))
-        ctx.same_cells = tensors[0] is tensors[1]  # then one array collects both gradients
+        mixed, ctx.att, ctx.positive = _forward(*arrays(*tensors), ctx.slope)
         ctx.save_for_backward(*tensors)
-        return torch.from_numpy(_forward(h_y, np.exp(ctx.att, out=ctx.att), x, y, len(h_x)))
+        return torch.from_numpy(mixed)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_mixed: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = tuple(arrays(*ctx.saved_tensors))
-        d_h_x, *grads = _backward(*arrays(d_mixed), inputs, ctx.slope, ctx.att, ctx.positive, ctx.same_cells)
-        return None if ctx.same_cells else torch.from_numpy(d_h_x), *map(torch.from_numpy, grads), None, None, None
+        grads = _backward(*arrays(d_mixed), tuple(arrays(*ctx.saved_tensors)), ctx.slope, ctx.att, ctx.positive)
+        return *map(torch.from_numpy, grads), None, None, None
 
 
 @compiled
-def _scores(h_x: ndarray, h_y: ndarray, u_x: ndarray, u_y: ndarray, x: ndarray, y: ndarray, slope: float) -> tuple:
-    """(P,) each pair's score less its target's highest, and whether the score is positive."""
+def _forward(
+    h_x: ndarray, h_y: ndarray, u_x: ndarray, u_y: ndarray, x: ndarray, y: ndarray, slope: float
+) -> tuple[ndarray, ndarray, ndarray]:
     if len(x) != len(y) or h_x.shape[1] != len(u_x) or h_y.shape[1] != len(u_y):
         raise ValueError("the shapes of features, score vectors and pairs do not fit together")
     if (x >= len(h_x)).any() or (y >= len(h_y)).any():
         raise IndexError("a pair names a cell that has no features")
     s_x, s_y = _cell_scores(h_x, u_x), _cell_scores(h_y, u_y)
-    scores, top = np.empty(len(x), h_y.dtype), np.full(len(h_x), -np.inf, h_y.dtype)
-    for p in range(len(x)):
+    att, positive = np.empty(len(x), h_y.dtype), np.empty(len(x), np.bool_)
+    top, total = np.full(len(h_x), -np.inf, h_y.dtype), np.zeros(len(h_x), h_y.dtype)
+    for p in range(len(x)):  # scores, and each target's highest
         score = s_x[x[p]] + s_y[y[p]]
-        scores[p] = max(score, slope * score)
-        top[x[p]] = max(top[x[p]], scores[p])
-    positive = scores > 0
+        positive[p] = score > 0
+        att[p] = max(score, slope * score)
+        top[x[p]] = max(top[x[p]], att[p])
     for p in range(len(x)):
-        scores[p] -= top[x[p]]
-    return scores, positive
-
-
-@compiled
-def _forward(h_y: ndarray, att: ndarray, x: ndarray, y: ndarray, targets: int) -> ndarray:
-    """Scale `att` in place to a sum of 1 for each target, and return the weighted sums."""
-    total, mixed = np.zeros(targets, h_y.dtype), np.zeros((targets, h_y.shape[1]), h_y.dtype)
-    for p in range(len(x)):
+        att[p] = np.exp(att[p] - top[x[p]])
         total[x[p]] += att[p]
+    mixed = np.zeros((len(h_x), h_y.shape[1]), h_y.dtype)
     for p in range(len(x)):
         i, j = x[p], y[p]
         att[p] = weight = att[p] / total[i]
         for c in range(h_y.shape[1]):
             mixed[i, c] += weight * h_y[j, c]
-    return mixed
+    return mixed, att, positive
 
 
 @compiled
-def _backward(d_mixed: ndarray, inputs: tuple, slope: float, att: ndarray, positive: ndarray, same: bool) -> tuple:
+def _backward(d_mixed: ndarray, inputs: tuple, slope: float, att: ndarray, positive: ndarray) -> tuple[ndarray, ...]:
     h_x, h_y, u_x, u_y, x, y = inputs
-    d_h_y = np.zeros_like(h_y)
-    d_h_x = d_h_y if same else np.zeros_like(h_x)
+    d_h_x, d_h_y = np.zeros_like(h_x), np.zeros_like(h_y)
     d_att, mean = np.empty_like(att), np.zeros(len(h_x), att.dtype)
     for p in range(len(x)):  # through the weighted sum
         i, j, weight, dot = x[p], y[p], att[p], att.dtype.type(0)

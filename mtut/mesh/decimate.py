@@ -14,8 +14,7 @@ def decimate(mesh: Mesh, faces: int) -> Mesh:
     on_boundary = np.bincount(mesh.edges[mesh.edge_degrees == 1].ravel(), minlength=len(points)) > 0
     longest, before = np.sqrt(2 * mesh.areas.sum() / faces), np.inf
     while faces < len(triangles) < 0.97 * before:  # stop when a round removes under 3% of the faces
-        corners, before = triangles.ravel(), len(triangles)
-        starts = np.r_[0, np.cumsum(np.bincount(corners, minlength=len(points)))]
+        before, starts = len(triangles), np.r_[0, np.cumsum(np.bincount(triangles.ravel(), minlength=len(points)))]
         triangles = _collapse_round(points, triangles, starts, on_boundary, longest)[triangles]
         a, b, c = triangles.T
         triangles = triangles[(a != b) & (b != c) & (c != a)]

@@ -8,7 +8,7 @@ import potpourri3d
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from mtut import MtutError
+from mtut import check_choice
 from mtut.mesh.core import Mesh
 
 Distances = Callable[[int], np.ndarray]  # from a source to every point
@@ -20,8 +20,7 @@ def geodesics(mesh: Mesh, method: str = "heat") -> Distances:
     "heat" is the heat method (Crane et al. 2013), and "edges" the shortest path along edges. No path joins
     separate pieces, so between them the distance is the straight line. No result is shorter than that line.
     """
-    if method not in ("heat", "edges"):
-        raise MtutError(f"unknown geodesic method {method!r}: choose heat or edges")
+    check_choice("geodesic method", method, ("heat", "edges"))
 
     @cache
     def piece(number: int) -> tuple[np.ndarray, Distances]:

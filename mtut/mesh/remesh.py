@@ -1,9 +1,13 @@
 """Remeshing: give a surface new triangles, and map between the old ones and the new."""
 
+from importlib.util import find_spec
+
 import igl
 import numpy as np
+from scipy.sparse import csr_array, diags_array
 
-from mtut.mesh.core import NEXT, Mesh
+from mtut import MtutError
+from mtut.mesh.core import NEXT, PREVIOUS, Mesh
 from mtut.mesh.shapes import subdivide
 from mtut.mesh.winding import inner_sheets, orient
 
@@ -50,6 +54,8 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
 
 def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:
     """A closed surface just outside any polygon soup, without its inner parts (Huang et al. 2018)."""
+    if not find_spec("point_cloud_utils"):
+        raise MtutError("making polygon soup watertight needs point-cloud-utils, which is not installed")
     import point_cloud_utils  # slow to import
 
     arrays = np.array(mesh.vertices), mesh.faces.astype(np.int32)
@@ -85,3 +91,22 @@ def sliver_share(mesh: Mesh) -> float:
     corners = mesh.vertices[mesh.faces]
     longest = np.square(corners - corners[:, NEXT]).sum(axis=2).max(axis=1)
     return float((2 * mesh.areas <= SLIVER * longest).mean())
+
+
+def interpolation(mesh: Mesh, points: np.ndarray) -> csr_array:
+    """(N, F) the weights that interpolate values on faces at `points` (N, 3), which lie on or near the mesh.
+
+    The result is continuous. It has each face's own value at its centre, the mean of the nearest faces at each vertex,
+    and is linear in the three triangles between a face's centre and its sides.
+    """
+    face, nearest = closest(mesh, points)
+    to_corners = mesh.vertices[mesh.faces[face]] - nearest[:, None]
+    opposite = np.linalg.norm(np.cross(to_corners[:, NEXT], to_corners[:, PREVIOUS]), axis=2) + 1e-30
+    barycentric = opposite / opposite.sum(axis=1, keepdims=True)
+    least, rows, vertices, faces = barycentric.min(axis=1), np.arange(len(points)), len(mesh.vertices), len(mesh.faces)
+    of_centre = csr_array((3 * least, (rows, face)), shape=(len(points), faces))
+    corners = np.repeat(rows, 3), mesh.faces[face].ravel()
+    of_corners = csr_array(((barycentric - least[:, None]).ravel(), corners), shape=(len(points), vertices))
+    nearness = np.repeat(1 / np.sqrt(mesh.areas + 1e-30), 3)  # of a face's centre to each of its corners
+    around = csr_array((nearness, (mesh.faces.ravel(), np.arange(3 * faces) // 3)), shape=(vertices, faces))
+    return (of_centre + of_corners @ diags_array(1 / around.sum(axis=1).clip(1e-300)) @ around).astype(np.float32)

@@ -4,9 +4,8 @@ from statistics import mean
 from typing import Any
 
 from mtut.reproduce.claims import BEST_EXPERT, CLAIMS, PUBLISHED, Claim
-from mtut.reproduce.estimates import Estimate, gain_on_best_expert, over_seeds, scores
 from mtut.reproduce.experiments import experiment_of
-from mtut.reproduce.results import stored_rows
+from mtut.reproduce.results import Estimate, gain_on_best_expert, over_seeds, scores, stored_rows
 from mtut.reproduce.tables import markdown
 
 VERDICTS = "reproduced", "not reproduced", "inconclusive", "not comparable", "not run"

@@ -23,7 +23,7 @@ from mtut.reproduce.claims import published_figure
 from mtut.reproduce.experiments import Experiment, Row, experiment_of
 from mtut.reproduce.fingerprint import Fingerprints
 from mtut.reproduce.results import result_path, stored, stored_rows
-from mtut.storage import digest, write_json
+from mtut.storage import digest, json_bytes, write_bytes
 from mtut.training import Run, choose_device, compare, experts_of, gate_weights, score_retrieval, train, train_mixture
 
 # Human Body, trained on a seeded third of its scanned bodies, and scored on its Adobe characters. The scans show a few
@@ -48,7 +48,7 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
         for seed in row.seeds:
             file = unfinished / f"{_run_folder(row, seed, fingerprints).name}.json"
             if not file.exists():
-                write_json(file, _train_and_score(experiment, row, seed, fingerprints))
+                write_bytes(file, json_bytes(_train_and_score(experiment, row, seed, fingerprints)))
             runs.append(json.loads(file.read_bytes()))
         accuracies = [run[experiment.metric] for run in runs]
         entry: dict = {"label": row.label, "model": row.model, "published_percent": published_figure(name, row.label)}
@@ -58,7 +58,7 @@ def reproduce(name: str, preset: str | None = None, stale: bool = False) -> dict
     if stale and rows == list(before.values()):
         return stored(name, preset) or {}
     result = {"id": name, "title": experiment.title, "preset": preset, "hardware": hardware(), "rows": rows}
-    write_json(result_path(name, preset), result)
+    write_bytes(result_path(name, preset), json_bytes(result))
     shutil.rmtree(unfinished, ignore_errors=True)
     return result
 

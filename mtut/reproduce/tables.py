@@ -7,10 +7,9 @@ import numpy as np
 
 from mtut import config
 from mtut.reproduce.claims import published_figure
-from mtut.reproduce.estimates import over_seeds, scores
 from mtut.reproduce.experiments import experiment_of
 from mtut.reproduce.fingerprint import Fingerprints
-from mtut.reproduce.results import stored_rows
+from mtut.reproduce.results import over_seeds, scores, stored_rows
 
 HEADINGS = {"map": "mAP", "ndcg": "NDCG", "map_probabilities": "mAP (prob.)", "ndcg_probabilities": "NDCG (prob.)"}
 HEADINGS |= {"remeshed_accuracy": "remeshed", "by_face": "by face", "by_area": "by area", "soft_edge": "soft edge"}

@@ -105,10 +105,8 @@ class RunFolder:
         if (self.path / "fold-1" / RECORD).exists():
             raise MtutError(f"{self.path}: holds folds; choose another folder for a single run")
         if self._finished() != self.finished_before:
-            raise MtutError(
-                f"{self.path}: another process has finished a run here. This one's checkpoint is kept: "
-                f"repeat the command with {option('overwrite')} to resume it in place of the other"
-            )
+            advice = f"repeat the command with {option('overwrite')} to resume it in place of the other"
+            raise MtutError(f"{self.path}: another process has finished a run here. This one is kept: {advice}")
 
 
 def refuse_to_overwrite(folder: Path) -> None:

@@ -9,7 +9,7 @@ from mtut import MtutError, option
 from mtut.datasets import Dataset, DataSource, check_seed, load_dataset
 from mtut.model import Model
 from mtut.progress import progress
-from mtut.storage import write_json
+from mtut.storage import json_bytes, write_bytes
 from mtut.training.checkpoint import RunFolder, delete_run, refuse_to_overwrite
 from mtut.training.devices import is_distributed
 from mtut.training.diagnose import check_training_set
@@ -66,7 +66,7 @@ def cross_validate(
         _check_folder(folder, splits, overwrite)  # another process may have used it meanwhile
         if overwrite:
             _put_in_place(work, folder, folds)
-        write_json(folder / METRICS, result)
+        write_bytes(folder / METRICS, json_bytes(result))
         write_report(folder / REPORT, outcomes, run.classes, run.model.task)
     return result
 

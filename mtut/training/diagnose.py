@@ -44,8 +44,7 @@ def task_of(
     """
     start = start or Task(0)
     keep_size = keep_size or start.keep_size
-    if handed is None and start.handed:
-        handed = True
+    handed = True if handed is None and start.handed else handed
     whole = [example.mesh for example in progress(data.train, "reading meshes")]
     meshes = [remove_debris(mesh) for mesh in whole]
     if not data.named:

@@ -235,10 +235,8 @@ def _share_meshes(
         if for_experts and len(for_gate) >= MIN_HELD_OUT * len(data.train):
             return "held-out", for_experts, for_gate
         if signal:
-            raise MtutError(
-                f"the held-out signal needs {MIN_HELD_OUT:.0%} of the training meshes that no expert has seen: "
-                f"train the experts with {option('validation', 0.2)} and one seed, and the mixture with no such share"
-            )
+            need = f"the held-out signal needs {MIN_HELD_OUT:.0%} of the training meshes that no expert has seen"
+            raise MtutError(f"{need}: train the experts alone with {option('validation', 0.2)}, and all with one seed")
     if signal != "augmented":
         return "training", data.train, []
     if data.fragile:

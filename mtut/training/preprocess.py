@@ -24,8 +24,7 @@ from mtut.datasets.folders import visible_files
 from mtut.datasets.predictions import is_prediction
 from mtut.mesh import SUFFIXES, Mesh, load, normalise, orient, remove_debris, repair, shapes
 from mtut.mesh.io.files import MAX_FACES, check_size
-from mtut.mesh.remesh import closest, is_soup, remesh, watertight, with_cavities
-from mtut.mesh.transfer import interpolation
+from mtut.mesh.remesh import closest, interpolation, is_soup, remesh, watertight, with_cavities
 from mtut.model import Model, Task, to_tensor
 from mtut.progress import progress
 from mtut.storage import digest
@@ -153,11 +152,8 @@ def expand_folder(source: Source, out: str | Path | None) -> list[Source]:
     if not (isinstance(source, str | Path) and Path(source).expanduser().is_dir()):
         return [source]
     output_folder = Path(out).expanduser().resolve() if out else None
-    meshes: list[Source] = []
-    for file in visible_files(Path(source).expanduser()):
-        is_output = is_prediction(file) and file.parent.resolve() == output_folder
-        if file.suffix.lower() in SUFFIXES and not is_output:
-            meshes.append(file)
+    files = (file for file in visible_files(Path(source).expanduser()) if file.suffix.lower() in SUFFIXES)
+    meshes: list[Source] = [f for f in files if not (is_prediction(f) and f.parent.resolve() == output_folder)]
     return meshes or [source]  # an empty folder is reported as a bad file
 
 

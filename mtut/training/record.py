@@ -1,7 +1,7 @@
 """A run's record: what was trained, how and on what. It is saved as `run.json`."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import compress
 from typing import Any
@@ -58,12 +58,12 @@ class ExpertRecord:
     seed: int
 
 
-@dataclass(kw_only=True)
-class Record(Mapping[str, Any]):
-    """The fields of `run.json`, in its order. As a mapping, `record["split"]`, it gives their plain JSON values."""
+@dataclass
+class Record:
+    """The fields of `run.json`, in its order. `record["split"]` gives one as plain JSON values."""
 
-    format: int = FORMAT
-    mtut: str = __version__
+    format: int = field(default=FORMAT, kw_only=True)
+    mtut: str = field(default=__version__, kw_only=True)
     model: str
     preset: str
     seed: int
@@ -89,20 +89,10 @@ class Record(Mapping[str, Any]):
         digests = ([example.digest for example in part] for part in (data.train, data.validation, data.test))
         shapes = [" ".join(f"{number:.6f}" for number in example.shape_key) for example in data.train]
         groups = sorted({digest(example.group) for example in data.train if example.group})
-        return cls(
-            model=model,
-            preset=config.preset(preset),
-            seed=int(seed),
-            recipe=recipe,
-            task=task,
-            data=data.name,
-            classes=data.classes,
-            split=Split(*digests),
-            targets=data.targets,
-            labels=None if data.labels == "files" else data.labels,
-            group=data.group,
-            seen=Seen(shapes, groups),
-        )
+        record = cls(model, config.preset(preset), int(seed), recipe, task, data.name, data.classes, Split(*digests))
+        record.targets, record.group, record.seen = data.targets, data.group, Seen(shapes, groups)
+        record.labels = None if data.labels == "files" else data.labels
+        return record
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Record":
@@ -166,12 +156,6 @@ class Record(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.to_dict())
-
-    def __len__(self) -> int:
-        return len(self.to_dict())
 
 
 def _added_settings(trained: dict[str, Any]) -> dict[str, Any]:

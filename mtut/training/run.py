@@ -26,13 +26,12 @@ from mtut.progress import progress
 from mtut.storage import digest, json_bytes, write_files
 from mtut.tasks import UNFAMILIAR, Result, TaskType, task_type
 from mtut.training import preprocess
-from mtut.training.baselines import Baselines
 from mtut.training.devices import choose_device, cpu_threads
 from mtut.training.novelty import NoveltyDetector, boundary_length, part_layout, reference_examples, signature
 from mtut.training.preprocess import Source, file_of, prepare, to_file, working_meshes
 from mtut.training.recipes import MODELS, MixtureRecipe, Recipe, build_network
 from mtut.training.record import Record
-from mtut.training.report import FILES, Outcome, summarise, write_report
+from mtut.training.report import FILES, Baselines, Outcome, summarise, write_report
 
 RECORD, METRICS = "run.json", "metrics.json"
 WEIGHTS, SHAPES, CHECKPOINT = "weights.safetensors", "shapes.safetensors", "checkpoint.safetensors"
@@ -347,11 +346,10 @@ def _build_model(record: Record, own_classes: Sequence[type[Model]]) -> Model:
     """The record's model, with untrained weights."""
     if not isinstance(record.recipe, MixtureRecipe):
         return _build_network(record.model, record.task, record.recipe, own_classes)
-    experts, votes = [], []
+    experts, votes = [], [expert.recipe.votes for expert in record.experts or ()]
     for expert in record.experts or ():
         matching = [own for own in own_classes if own.__name__ == expert.model]
         experts.append(_build_network(expert.model, record.task, expert.recipe, matching))
-        votes.append(expert.recipe.votes)
     mixture = record.recipe.build_mixture(record.task, experts, votes)
     mixture.fall_back_on(record.fallback)
     return mixture

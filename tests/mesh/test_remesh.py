@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 
+from mtut import MtutError
 from mtut.mesh import Mesh, repair, shapes
 from mtut.mesh.remesh import closest, is_soup, remesh, sliver_share, watertight, with_cavities
 
@@ -65,3 +66,9 @@ def test_cavities_are_not_soup_and_survive_the_skin():
     porous = repair(Mesh([*ball.vertices, *voids], [*ball.faces, *walls]))
     assert not is_soup(porous) and is_soup(porous.moved([*ball.vertices, *voids + 3]))
     assert topology(with_cavities(watertight(porous), porous))[1] == 21
+
+
+def test_without_point_cloud_utils_soup_gets_a_clear_error(monkeypatch):
+    monkeypatch.setattr("mtut.mesh.remesh.find_spec", lambda name: None)
+    with pytest.raises(MtutError, match="needs point-cloud-utils"):
+        watertight(shapes.tetrahedron())

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mtut.mesh import Mesh, shapes
-from mtut.mesh.transfer import interpolation
+from mtut.mesh.remesh import interpolation
 
 SQUARE = Mesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2], [0, 2, 3]])
 

@@ -5,8 +5,8 @@ from scipy.stats import ttest_rel
 
 from mtut.reproduce import report
 from mtut.reproduce.claims import BEST_EXPERT, CLAIMS, Claim
-from mtut.reproduce.estimates import Estimate, gain_on_best_expert
 from mtut.reproduce.experiments import experiment_of
+from mtut.reproduce.results import Estimate, gain_on_best_expert
 
 
 @pytest.mark.parametrize(

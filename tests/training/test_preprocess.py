@@ -8,7 +8,7 @@ from mtut.datasets import Example, load_dataset
 from mtut.datasets.toy import creature
 from mtut.hmc import HMC
 from mtut.mesh import Mesh, normalise, shapes, write_obj
-from mtut.mesh.transfer import interpolation
+from mtut.mesh.remesh import interpolation
 from mtut.model import Task
 from mtut.training import MODELS, collate, load_run, prepare, recipe_for
 from mtut.training.diagnose import task_of
