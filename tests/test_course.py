@@ -4,15 +4,20 @@ import os
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 import tomllib
+import zipfile
 from pathlib import Path
 
 import nbformat
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from nbconvert import HTMLExporter
 
 from mtut.cli import app
 from mtut.reproduce.experiments import EXPERIMENTS
+from mtut.reproduce.results import stored
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -76,3 +81,21 @@ def test_no_dependency_needs_a_compiler():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     wanted = [*project["dependencies"], *sum(project["optional-dependencies"].values(), [])]
     assert not [name for name in wanted if re.match(r"torch.(scatter|sparse|cluster)|pymesh|topomodelx", name)]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_has_the_current_set_up_cell(path):
+    script = runpy.run_path(str(ROOT / "notebooks/set_up.py"))
+    current = script["with_set_up"](nbformat.read(path, as_version=4), script["repository"]())
+    assert nbformat.read(path, as_version=4) == current, "run `make docs`"
+
+
+def test_a_wheel_has_the_stored_results_and_the_shipped_weights(tmp_path):
+    with zipfile.ZipFile(next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"]))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    assert len(list(tmp_path.glob("site/mtut/pretrained/*/weights.safetensors"))) == 13
+    command = [sys.executable, "-m", "mtut", "reproduce", "--list", "hmc-shrec11", "--preset", "laptop"]
+    outside = subprocess.check_output(
+        command, cwd=tmp_path / "site", encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1"}
+    )
+    assert f"{100 * stored('hmc-shrec11', 'laptop')['rows'][0]['accuracy']:.2f}" in outside
