@@ -2,19 +2,24 @@
 # `make env CONDA=` takes the pip route even where a conda tool exists.
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
+BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 # An old pip would search for many minutes before it said so.
 NEW_ENOUGH := import sys; sys.version_info >= (3, 11, 4) or sys.exit('mtut needs Python 3.11.4 or newer: name one with PYTHON=, or install micromamba')
-export PATH := $(BIN):$(PATH)
+# On Linux, PyPI's torch brings several GB of CUDA. With no NVIDIA driver, try PyTorch's CPU builds first.
+CPU_TORCH ?= $(if $(and $(filter Linux,$(shell uname)),$(if $(shell command -v nvidia-smi),,yes)),https://download.pytorch.org/whl/cpu)
+export PATH := $(BIN)$(if $(filter Windows_NT,$(OS)),;,:)$(PATH)
 
-.PHONY: lab test lint notebooks docs bench env
+.PHONY: lab test test-gpu lint notebooks docs bench env
 
 lab: $(READY)
 	"$(BIN)/jupyter" lab --allow-root notebooks
 
 test: $(READY)
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --nbmake --nbmake-timeout=900 --numprocesses=auto --maxprocesses=8 --dist=loadscope
+
+test-gpu: $(READY)
+	"$(BIN)/python" benchmarks/gpu.py $(if $(SHORT),--short)
 
 lint: $(READY)
 	"$(BIN)/ruff" check
@@ -28,6 +33,7 @@ notebooks: $(READY)
 
 docs: $(READY)
 	"$(BIN)/python" docs/fill.py
+	"$(BIN)/python" notebooks/set_up.py
 
 bench: $(READY)
 	"$(BIN)/python" benchmarks/run.py $(ONLY)
@@ -36,7 +42,8 @@ env: $(READY)
 
 $(READY): environment.yml pyproject.toml
 ifeq ($(CONDA),)
-	test -x .venv/bin/python || { $(PYTHON) -c "$(NEW_ENOUGH)" && $(PYTHON) -m venv .venv; }
+	test -x "$(BIN)/python" || { $(PYTHON) -c "$(NEW_ENOUGH)" && $(PYTHON) -m venv .venv; }
+	$(if $(CPU_TORCH),"$(BIN)/python" -m pip install --no-deps --retries 1 --index-url $(CPU_TORCH) torch || echo "No CPU build of torch could be had: taking the default one.")
 	"$(BIN)/python" -m pip install -e ".[course,dev]"
 else
 	if test -f .venv/pyvenv.cfg; then "$(BIN)/python" -m pip install -e ".[course,dev]"; \

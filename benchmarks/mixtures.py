@@ -1,10 +1,6 @@
 """The benchmarks of the experts and of MME."""
 
-import os
 import random
-import subprocess
-import sys
-import tempfile
 import time
 from unittest.mock import patch
 
@@ -19,7 +15,6 @@ from mtut.layers import walks
 from mtut.mesh.remesh import remesh
 from mtut.mesh.walks import JUMP, neighbour_lists, random_walks
 from mtut.model import Task
-from mtut.reproduce.experiments import EXPERIMENTS
 from mtut.training import MODELS, collate, experts_of, load_run, recipe_for
 from mtut.training.devices import cpu_threads
 from mtut.training.preprocess import prepare_labelled
@@ -90,16 +85,3 @@ def choosing():
         run, meshes = load_run(f"mme-{name}"), [example.mesh for example in load_dataset(name).test[:20]]
         ours, *others = (seconds(lambda r=r, m=meshes: r.logits(m), 2) / len(meshes) for r in (run, *experts_of(run)))
         print(f"  {name:12} {1e3 * ours:5.1f} ms a mesh, {ours / max(others):.2f} times the slowest", flush=True)
-
-
-def from_cold():
-    """SHREC11 10/10 in a new process on one thread, with no unpacked data, no cache and no compiled kernels"""
-    quickest = EXPERIMENTS["experts-shrec11-10"].rows[-1]
-    call = f"train({quickest.model!r}, {quickest.data!r}, preset='laptop', device='cpu', **{quickest.changes})"
-    code = f"from mtut.training import train; print({call}.metrics['accuracy'])"
-    with tempfile.TemporaryDirectory() as scratch:
-        cold = {"MTUT_DATA": scratch, "NUMBA_CACHE_DIR": f"{scratch}/numba", "TQDM_DISABLE": "1"}
-        cold |= {"OMP_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}
-        started = time.perf_counter()
-        accuracy = float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | cold))
-        print(f"  {quickest.label}: {accuracy:.2%} in {time.perf_counter() - started:.0f} s", flush=True)

@@ -13,8 +13,9 @@ import robust_laplacian
 import toponetx
 import torch
 import trimesh
-from mixtures import choosing, edge_pooling, from_cold, walking
+from mixtures import choosing, edge_pooling, walking
 from models import every_model, scans
+from release import TUTORIAL, against_the_release, two_cores
 from scipy.sparse.linalg import eigsh
 from timing import in_a_process, report, seconds
 from topomodelx.nn.combinatorial.hmc import HMC as Reference
@@ -31,7 +32,6 @@ from mtut.ngd import NGDTransformer
 from mtut.ngd.transformer import Encoder
 from mtut.reproduce.runner import hardware
 from mtut.training import prepare, train
-from mtut.training.recipes import PRESETS
 
 
 def lifting():
@@ -75,8 +75,7 @@ def epoch():
             optimiser.step()
 
     report("TopoModelX, one mesh a step", theirs := seconds(through_topomodelx, 2), theirs)
-    same = PRESETS["shared"]["plain Adam"] | {"clip": None, "rate": 1e-3, "width": 60, "layers": 1, "epochs": 3}
-    same |= {"aligned": True, "device": "cpu"}
+    same = TUTORIAL | {"epochs": 3, "device": "cpu"}
     for batch_size, threads in [(1, 1), (4, 1), (16, None)]:
         untested = Dataset(data.name, data.classes, data.train, [])
         run = train("hmc", untested, preset="laptop", batch_size=batch_size, threads=threads, **same)
@@ -188,7 +187,7 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse")
     print(hardware())
     models = lifting, epoch, scaling, preparing, encoder, edge_pooling, walking, choosing
-    for section in (every_model, scans, *models, files, commands, from_cold):
+    for section in (every_model, scans, *models, files, commands, against_the_release, two_cores):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(section.__doc__, flush=True)
             section()
