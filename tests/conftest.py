@@ -18,6 +18,16 @@ def device():
 
 
 @pytest.fixture(scope="session")
+def same_logits(device):
+    """Asserts that logits agree to `atol`. A GPU adds in any order, and its rounding can tip a pooling choice."""
+
+    def check(first, second, atol=1e-3):
+        torch.testing.assert_close(first, second, rtol=0, atol=atol if device.type == "cpu" else max(atol, 0.05))
+
+    return check
+
+
+@pytest.fixture(scope="session")
 def toy():
     return load_dataset("toy")
 

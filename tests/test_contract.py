@@ -73,11 +73,11 @@ def test_sampling_leaves_the_prepared_data_alone(model, toy):
     prepared = prepare(model.train(), toy.train[:1])
     before = prepared[0].clone()
     first, second = (model(collate(model, prepared, np.random.default_rng(seed))) for seed in (0, 1))
-    assert torch.equal(first, second) == isinstance(model, MeshCNN | PDMeshNet)  # which draw nothing
+    assert torch.allclose(first, second, atol=1e-6) == isinstance(model, MeshCNN | PDMeshNet)  # which draw nothing
     assert all(torch.equal(value, prepared[0][key]) for key, value in before if torch.is_tensor(value))
 
 
-def test_eight_meshes_are_overfitted_and_saving_keeps_the_logits(skill, tmp_path):
+def test_eight_meshes_are_overfitted_and_saving_keeps_the_logits(skill, tmp_path, same_logits):
     name, segment = skill
     data = load_dataset("toy-parts" if segment else "toy")
     eight = data.train[:: len(data.train) // 8][:8]
@@ -87,8 +87,8 @@ def test_eight_meshes_are_overfitted_and_saving_keeps_the_logits(skill, tmp_path
         assert np.mean([np.mean(run.predict(e)["labels"] == e.truth.faces) for e in eight]) > 0.9
     else:
         assert [run.predict(example)["label"] for example in eight] == [example.label for example in eight]
-    torch.testing.assert_close(load_run(tmp_path).logits(eight), run.logits(eight))
-    torch.testing.assert_close(load_run(tmp_path, device="cpu").logits(eight), run.logits(eight), atol=1e-3, rtol=0)
+    same_logits(load_run(tmp_path).logits(eight), run.logits(eight), atol=1e-5)
+    same_logits(load_run(tmp_path, device="cpu").logits(eight), run.logits(eight))
 
 
 @pytest.mark.parametrize(

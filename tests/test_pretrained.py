@@ -32,14 +32,14 @@ def with_specks(mesh, count, rng):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
-def test_specks_change_no_label_and_get_one(real, name):
+def test_specks_change_no_label_and_get_one(real, name, same_logits):
     run, rng = load_run(name), np.random.default_rng(0)
     test = real(run.record.data).test
     for example, count in zip(test[:: len(test) // 4], [1, 7, 50, 50], strict=False):
         dirty = with_specks(example.mesh, count, rng)
         before, after = run.logits([example.mesh]), run.logits([dirty])
         assert len(after) == (len(dirty.faces) if run.model.task.segment else 1)
-        torch.testing.assert_close(after[: len(before)], before, atol=1e-3, rtol=0)
+        same_logits(after[: len(before)], before)
 
 
 def with_holes(mesh, rng):

@@ -26,8 +26,9 @@ def mixed_folder(figures: Archive, furniture: Archive) -> Path:
     if folder.exists():
         return folder
     roots = {figures.name: ensure_unpacked(figures)}
-    with suppress(Unavailable):
-        roots[furniture.name] = ensure_unpacked(SMALL_FILES)
+    if config.mirror():
+        with suppress(Unavailable):
+            roots[furniture.name] = ensure_unpacked(SMALL_FILES)
     if furniture.name not in roots:
         roots[furniture.name] = ensure_unpacked(furniture)
     with atomic_path(folder) as draft:

@@ -1,6 +1,7 @@
 """Other devices, and more than one."""
 
 import os
+import runpy
 import subprocess
 import sys
 from copy import deepcopy
@@ -11,12 +12,17 @@ import torch
 from mtut import MtutError
 from mtut.datasets import load_dataset
 from mtut.model import Task
-from mtut.training import MODELS, choose_device, collate, load_run, recipe_for, train, train_mixture
-from mtut.training.devices import _cpu_for_want_of_cuda
+from mtut.training import MODELS, choose_device, collate, devices, load_run, recipe_for, train, train_mixture
 from mtut.training.preprocess import prepare_labelled
 
 SKILLS = [(name, s) for name, kind in MODELS.items() for s in (False, True) if [kind.classifies, kind.segments][s]]
 needs_cuda = pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")
+
+
+@pytest.fixture
+def first_choice():
+    """`choose_device` as a new process has it."""
+    return runpy.run_path(devices.__file__)["choose_device"]
 
 
 def model_and_meshes(name, segment):
@@ -98,23 +104,22 @@ def test_a_run_is_loaded_onto_the_chosen_device(toy_run, monkeypatch):
     [(0, "", None, "cpu"), (2, "", None, "cuda"), (2, "cpu", None, "cpu"), (2, "cpu", "cuda:1", "cuda:1")],
 )
 def test_the_argument_goes_before_the_variable_and_the_variable_before_the_gpu(
-    monkeypatch, gpus, variable, argument, expected
+    first_choice, monkeypatch, gpus, variable, argument, expected
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setenv("MTUT_DEVICE", variable)
-    assert choose_device(argument) == torch.device(expected)
+    assert first_choice(argument) == torch.device(expected)
 
 
 @pytest.mark.parametrize(("driver", "build", "said"), [(1, None, "without CUDA"), (1, "13", "no GPU"), (0, "13", "")])
-def test_a_gpu_that_torch_cannot_use_is_mentioned_once(monkeypatch, capsys, driver, build, said):
+def test_a_gpu_that_torch_cannot_use_is_mentioned_once(first_choice, monkeypatch, capsys, driver, build, said):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", build)
     monkeypatch.setattr("shutil.which", lambda name: name if driver else None)
     for variable in ("MTUT_DEVICE", "CUDA_VISIBLE_DEVICES"):
         monkeypatch.delenv(variable, raising=False)
-    _cpu_for_want_of_cuda.cache_clear()
-    assert choose_device() == choose_device() == torch.device("cpu")
+    assert first_choice() == first_choice() == torch.device("cpu")
     lines = capsys.readouterr().err.splitlines()
     assert [said in line for line in lines] == [True] * driver
 
