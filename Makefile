@@ -1,13 +1,18 @@
 # Every target sets up .venv first: with a conda tool if there is one, else with venv and pip.
 # `make env CONDA=` takes the pip route even where a conda tool exists.
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
+ifeq ($(CONDA),)
+CREATE := $(PYTHON) -m venv .venv
+else
+CREATE := CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env create --prefix "$(CURDIR)/.venv" --file environment.yml
+endif
 BIN := $(CURDIR)/.venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
-# An old pip would search for many minutes before it said so.
-NEW_ENOUGH := import sys; sys.version_info >= (3, 11, 4) or sys.exit('mtut needs Python 3.11.4 or newer: name one with PYTHON=, or install micromamba')
-# On Linux, PyPI's torch brings several GB of CUDA. With no NVIDIA driver, try PyTorch's CPU builds first.
+# On Linux, PyPI's torch brings several GB of CUDA. With no NVIDIA driver, try PyTorch's CPU build first.
 CPU_TORCH ?= $(if $(and $(filter Linux,$(shell uname)),$(if $(shell command -v nvidia-smi),,yes)),https://download.pytorch.org/whl/cpu)
+TORCH := $(shell grep -o '"torch[<>=][^"]*"' pyproject.toml)
 export PATH := $(BIN)$(if $(filter Windows_NT,$(OS)),;,:)$(PATH)
 
 .PHONY: lab test test-gpu lint notebooks docs bench env
@@ -40,15 +45,9 @@ bench: $(READY)
 
 env: $(READY)
 
-$(READY): environment.yml pyproject.toml
-ifeq ($(CONDA),)
-	test -x "$(BIN)/python" || { $(PYTHON) -c "$(NEW_ENOUGH)" && $(PYTHON) -m venv .venv; }
-	$(if $(CPU_TORCH),"$(BIN)/python" -m pip install --no-deps --retries 1 --index-url $(CPU_TORCH) torch || echo "No CPU build of torch could be had: taking the default one.")
+$(READY): .python-version environment.yml pyproject.toml
+	"$(BIN)/python" -V 2>/dev/null | grep -qF " $(VERSION)." || { rm -rf .venv && $(CREATE); }
+	$(if $(CPU_TORCH),"$(BIN)/python" -m pip install --no-deps --retries 1 --index-url $(CPU_TORCH) $(TORCH) || echo "No CPU build of torch could be had: taking the default one.")
 	"$(BIN)/python" -m pip install -e ".[course,dev]"
-else
-	if test -f .venv/pyvenv.cfg; then "$(BIN)/python" -m pip install -e ".[course,dev]"; \
-	else CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env $(if $(wildcard .venv/conda-meta),update,create) \
-		--prefix "$(CURDIR)/.venv" --file environment.yml; fi
-endif
 	"$(BIN)/python" -m pip install --no-deps topomodelx==0.0.1
 	touch $@

@@ -1,15 +1,8 @@
+# Python and meshplot, which is published on conda-forge only. pip installs the rest: see docs/install.md.
 name: mtut
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
-  - pytorch
-  - pytorch_geometric
-  - numba
-  - meshplot  # live 3D views; published on conda-forge only
-  - jupyterlab
-  - nbmake
-  - pytest
+  - python=3.14
+  - meshplot
   - pip
-  - pip:
-      - -e .[course,dev]

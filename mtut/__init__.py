@@ -4,12 +4,14 @@ Shapes in docstrings use one legend: V vertices, E edges, F faces, P neighbour p
 C classes and d channels.
 """
 
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 __version__ = "0.1.0"
 ON_COMMAND_LINE = ContextVar("on the command line", default=False)
+warnings.filterwarnings("ignore", "`torch.jit.script` is")  # torch-geometric calls it on import; mtut never does
 
 
 class MtutError(ValueError):

@@ -28,7 +28,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - if: runner.os == 'Windows'
         run: choco install make --no-progress
       - run: make test CONDA= PYTHON=python
