@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from importlib.util import find_spec
 
 import pytest
 
@@ -20,14 +19,3 @@ def pytest_configure(config):
     os.environ["MTUT_DATA"] = os.path.join(scratch.name, "data")
     os.environ["MTUT_MIRROR"] = os.environ.get("MTUT_MIRROR") or scratch.name  # an empty mirror means offline
     os.environ["MTUT_PRESET"] = "smoke"
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """Skip a test that makes a mesh watertight, on a system for which point-cloud-utils has no wheel."""
-    try:
-        return (yield)
-    except MtutError as error:
-        if "point-cloud-utils" in str(error) and not find_spec("point_cloud_utils"):
-            pytest.skip("needs point-cloud-utils")
-        raise

@@ -1,12 +1,10 @@
 """Remeshing: give a surface new triangles, and map between the old ones and the new."""
 
-from importlib.util import find_spec
-
 import igl
 import numpy as np
+from scipy.ndimage import binary_fill_holes
 from scipy.sparse import csr_array, diags_array
 
-from mtut import MtutError
 from mtut.mesh.core import NEXT, PREVIOUS, Mesh
 from mtut.mesh.shapes import subdivide
 from mtut.mesh.winding import inner_sheets, orient
@@ -53,13 +51,18 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
 
 
 def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:
-    """A closed surface just outside any polygon soup, without its inner parts (Huang et al. 2018)."""
-    if not find_spec("point_cloud_utils"):
-        raise MtutError("making polygon soup watertight needs point-cloud-utils, which is not installed")
-    import point_cloud_utils  # slow to import
+    """A closed surface just outside any polygon soup, without its inner parts. It has a few times `resolution` faces.
 
-    arrays = np.array(mesh.vertices), mesh.faces.astype(np.int32)
-    return orient(Mesh(*point_cloud_utils.make_mesh_watertight(*arrays, resolution, seed=1)), all_outwards=True)
+    On a grid, the soup is thickened and its hollows are filled. That solid's surface is then drawn half way back.
+    """
+    low, extent = mesh.vertices.min(axis=0), np.ptp(mesh.vertices, axis=0)
+    step = np.sqrt(extent @ extent[NEXT] / resolution + (extent.max() / 200) ** 2)
+    shape = np.ceil(extent / step).astype(int) + 5
+    grid = low + step * (np.indices(shape).T.reshape(-1, 3) - 2)  # x runs fastest
+    field = np.linalg.norm(grid - closest(mesh, grid)[1], axis=1) - 0.9 * step
+    solid = binary_fill_holes(field.reshape(shape[::-1]) < 0).ravel()
+    vertices, faces = igl.marching_cubes(np.where(solid, -1, 1) * np.abs(field).clip(step / 50), grid, *shape, 0.0)[:2]
+    return orient(Mesh((vertices + closest(mesh, vertices)[1]) / 2, faces), all_outwards=True)
 
 
 def is_soup(mesh: Mesh) -> bool:

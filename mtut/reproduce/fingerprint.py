@@ -31,7 +31,7 @@ TOLERANCE = 1e-3  # relative
 CLASSES = 3
 # The fixed mesh cannot show a change to a split, or to how defects are handled. When one alters what a data set gives
 # a model, raise the set's number here, or under (set, "validation") if only its validation split changes.
-REVISIONS = {"psb-bearing": 1, ("cubes", "validation"): 1, ("coseg-chairs", "validation"): 1}
+REVISIONS = {"psb-bearing": 1, "mixed": 1, ("cubes", "validation"): 1, ("coseg-chairs", "validation"): 1}
 
 
 class Fingerprints:

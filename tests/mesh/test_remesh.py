@@ -1,8 +1,8 @@
+import igl
 import numpy as np
 import pytest
 import trimesh
 
-from mtut import MtutError
 from mtut.mesh import Mesh, repair, shapes
 from mtut.mesh.remesh import closest, is_soup, remesh, sliver_share, watertight, with_cavities
 
@@ -68,7 +68,19 @@ def test_cavities_are_not_soup_and_survive_the_skin():
     assert topology(with_cavities(watertight(porous), porous))[1] == 21
 
 
-def test_without_point_cloud_utils_soup_gets_a_clear_error(monkeypatch):
-    monkeypatch.setattr("mtut.mesh.remesh.find_spec", lambda name: None)
-    with pytest.raises(MtutError, match="needs point-cloud-utils"):
-        watertight(shapes.tetrahedron())
+@pytest.mark.parametrize("seed", range(10))
+def test_any_heap_of_triangles_gets_a_manifold_skin_that_lies_close_around_it(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.normal(size=(3 * (1 + 4 * seed), 3)) * rng.uniform(0.02, 1, 3) * 10.0 ** rng.integers(-3, 4)
+    soup = Mesh(corners, np.arange(len(corners)).reshape(-1, 3))
+    skin = watertight(soup)
+    assert set(skin.edge_degrees) == {2}
+    gaps = np.linalg.norm(skin.vertices - closest(soup, skin.vertices)[1], axis=1)
+    assert gaps.max() < 0.04 * np.ptp(corners, axis=0).max()
+    assert (igl.winding_number(skin.vertices, skin.faces, soup.centres) > 0.5).mean() > 0.9
+
+
+def test_the_skin_of_a_flat_sheet_has_two_sides():
+    square = Mesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2], [0, 2, 3]])
+    assert topology(watertight(square)) == (2, 1, {2})
+    assert watertight(square).areas.sum() == pytest.approx(2, rel=0.12)
