@@ -29,7 +29,8 @@ class Tokenizer(nn.Module):
     def forward(self, h: Tensor, edge_index: Tensor, patch: Tensor, patches: int) -> tuple[Tensor, Tensor]:
         """Tokens Y (K, patches, d), and g (K, patches): each token's vertex, or -1 if the patch has too few."""
         scores = self.scores(h, edge_index, patch)
-        g = best_of_each_patch(scores.detach(), patch, patches, self.keep)
+        # Two vertices with the same neighbours in a patch often tie. Their features decide, and not rounding.
+        g = best_of_each_patch((scores + 1e-3 * h.mean(dim=1)).detach(), patch, patches, self.keep)
         # Selecting has no gradient, so the scorer learns only through this product.
         return h[g] * (scores[g].sigmoid() * (g >= 0))[..., None], g
 

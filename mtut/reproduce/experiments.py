@@ -62,7 +62,7 @@ def _read(file: Path) -> dict[str, Experiment]:
         source, models = keys.pop("experts_from", None), keys.pop("experts", ())
         own = _take_fields(keys, Row)
         own["data"] = own["data"].format(label)
-        recipes = {row.model: row for row in experiments[source].rows} if source else {}
+        recipes = {row.model: row for row in reversed(experiments[source].rows)} if source else {}
         experts = tuple(recipes.get(model) or Row(model, model, **own) for model in models)
         return Row(label, own.pop("model", MIXTURE), changes=keys, experts=experts, **own)
 

@@ -11,9 +11,6 @@ from mtut.reproduce.fingerprint import Fingerprints
 from mtut.reproduce.results import stored_rows
 from mtut.training import MODELS
 
-# These rows wait for a rerun, and the docs mark them STALE.
-STALE = {("mme-shrec11-10", "the paper's three")}
-
 
 @pytest.fixture(scope="module")
 def fingerprints():
@@ -31,7 +28,7 @@ def test_the_committed_results_are_current(name, fingerprints):
     assert list(results) == [row.label for row in EXPERIMENTS[name].rows]
     for row in EXPERIMENTS[name].rows:
         result, advice = results[row.label], f"run `mtut reproduce {name} --stale`"
-        assert fingerprints.is_current(row, result) != ((name, row.label) in STALE), advice
+        assert fingerprints.is_current(row, result), advice
         assert result["published_percent"] == published_figure(name, row.label)
 
 
