@@ -29,8 +29,7 @@ def geodesics(mesh: Mesh, method: str = "heat") -> Distances:
         if method == "heat" and part.areas.any():
             solver = potpourri3d.MeshHeatMethodDistanceSolver(part.vertices, part.faces)
             return np.flatnonzero(inside), solver.compute_distance
-        lengths = part.edge_lengths
-        graph = csr_array((lengths, part.edges.T), shape=(len(part.vertices),) * 2)
+        graph = csr_array((part.edge_lengths, part.edges.T), shape=(len(part.vertices),) * 2)
         return np.flatnonzero(inside), lambda source: dijkstra(graph, directed=False, indices=source)
 
     columns = np.ascontiguousarray(mesh.vertices.T)

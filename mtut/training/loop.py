@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,7 +35,6 @@ from mtut.training.sizing import changes_for, oversampled
 
 CALIBRATION_MESHES = 256  # feature statistics are taken from this many training meshes
 MAX_COPIES = 250  # aim for this many remeshed copies over the training set, with at least one of each mesh
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -198,7 +197,7 @@ def copies_for(data: Dataset, wanted: int) -> int:
     return 0 if data.fragile else min(wanted, math.ceil(MAX_COPIES / len(data.train)))
 
 
-def draw_versions(versions: Sequence[Sequence[T]], indices: np.ndarray, rng: np.random.Generator) -> list[T]:
+def draw_versions[T](versions: Sequence[Sequence[T]], indices: np.ndarray, rng: np.random.Generator) -> list[T]:
     """For each index, the mesh as it is or, half of the time, one of its remeshed copies."""
     if len(versions) == 1:
         return [versions[0][i] for i in indices]

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -119,9 +119,6 @@ class MixtureRecipe(Recipe):
         return Mixture(task, self.build_gate(task, len(experts)), experts, votes, self.doubt)
 
 
-R = TypeVar("R", bound=Recipe)
-
-
 def model_class(model: str | type[Model]) -> type[Model]:
     if not isinstance(model, str):
         return model
@@ -192,7 +189,7 @@ def default_settings(model: type[Model]) -> dict[str, Any]:
     return {a.name: a.default for a in inspect.signature(model).parameters.values() if a.default is not a.empty}
 
 
-def _apply_changes(recipe_class: type[R], model: type[Model], options: Options, changes: Options) -> R:
+def _apply_changes[R: Recipe](recipe_class: type[R], model: type[Model], options: Options, changes: Options) -> R:
     """Sort a preset's `options` and the user's `changes` into the recipe's fields and the model's settings."""
     options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
     arguments = list(inspect.signature(model).parameters.values())[1:]  # all but the task

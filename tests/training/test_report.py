@@ -15,8 +15,7 @@ from mtut.model import Task
 from mtut.plot.mistakes import _base_area
 from mtut.tasks import CLASSIFICATION
 from mtut.training import cross_validate, train
-from mtut.training.baselines import Baselines
-from mtut.training.report import FILES, Outcome, describe, interval, summarise
+from mtut.training.report import FILES, Baselines, Outcome, describe, interval, summarise
 
 
 def table(path):

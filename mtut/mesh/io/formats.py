@@ -94,10 +94,8 @@ def strip_comments(content: bytes) -> str:
 
 def coordinates(lines: list[str]) -> np.ndarray:
     """(V, 3) the first three numbers on each line. Colours or normals may follow them."""
-    if not lines:
-        return np.empty((0, 3))
     try:
-        points = np.loadtxt(lines, usecols=(0, 1, 2), ndmin=2)
+        points = np.loadtxt(lines, usecols=(0, 1, 2), ndmin=2) if lines else np.empty((0, 3))
     except ValueError as error:
         raise MtutError(f"a vertex is not three numbers with decimal points: {error}") from error
     if len(points) != len(lines):
