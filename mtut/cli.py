@@ -1,6 +1,5 @@
 """The `mtut` command. Each subcommand is a thin call, and imports what it needs so that `--help` is quick."""
 
-import atexit
 import gc
 import inspect
 import json
@@ -283,7 +282,6 @@ def _read_settings(texts: list[str]) -> dict[str, Any]:
 def main() -> None:
     # Importing torch creates a million long-lived objects. Collecting garbage less often saves about a second.
     gc.set_threshold(200_000, 20, 20)
-    atexit.register(gc.freeze)
     try:
         app()
     except MtutError as error:
