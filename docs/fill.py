@@ -34,7 +34,7 @@ def headline() -> str:
             "NGD-Transformer", "ModelNet10", "ngd-modelnet10", "**Not comparable:** a coarse copy, less 72 meshes"
         ),
         _network_line("MeshWalker / MeshCNN / PD-MeshNet / AttWalk", "SHREC11, 10/10", "experts-shrec11-10", small),
-        _mixture_line("SHREC11, 10/10", "mme-shrec11-10", f"{small}; stale, as MeshCNN has changed"),
+        _mixture_line("SHREC11, 10/10", "mme-shrec11-10", small),
         _mixture_line("Cubes", "mme-cubes", f"{small}; our default training, on held-out meshes; not blind"),
         _mixture_line("Human Body, by face", "mme-human", "**Not comparable:** simplified meshes, and other experts"),
         _mixture_line(
