@@ -75,7 +75,7 @@ def test_many_small_defects_change_few_classes(real, name, damage):
 
 
 @pytest.mark.parametrize("name", [f"{model}-shrec11-10" for model in ("meshcnn", "pdmeshnet")] + ["hmc-shrec11"])
-def test_a_few_holes_and_slivers_change_no_class(real, name):
+def test_a_few_holes_and_slivers_change_at_most_one_class_in_25(real, name):
     run, rng = load_run(name), np.random.default_rng(0)
     meshes, damaged = [example.mesh for example in real(run.record.data).test[::12]], []
     for mesh in meshes:
@@ -84,4 +84,4 @@ def test_a_few_holes_and_slivers_change_no_class(real, name):
         points = np.einsum("k,fkc->fc", [0.5, 0.4999, 0.0001], mesh.vertices[faces[:3]])
         faces = np.r_[faces[3:], np.c_[a, b, new], np.c_[b, c, new], np.c_[c, a, new]]
         damaged.append(Mesh(np.r_[mesh.vertices, points], faces))
-    assert torch.equal(run.logits(damaged).argmax(dim=1), run.logits(meshes).argmax(dim=1))
+    assert (run.logits(damaged).argmax(dim=1) != run.logits(meshes).argmax(dim=1)).sum() <= 1

@@ -1,7 +1,7 @@
 """A run's record: what was trained, how and on what. It is saved as `run.json`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import compress
 from typing import Any
@@ -156,6 +156,9 @@ class Record:
 
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.to_dict())
 
 
 def _added_settings(trained: dict[str, Any]) -> dict[str, Any]:

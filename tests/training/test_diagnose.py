@@ -91,7 +91,8 @@ def sides(tmp_path_factory):
 @pytest.mark.parametrize("pair", ["dent", "cavities", "pores", "mirror", "size"])
 @pytest.mark.parametrize("model", CLASSIFIERS)
 def test_every_classifier_tells_the_pair_apart(pairs, model, pair):
-    assert train(model, pairs[pair], epochs=30, copies=0, keep_size=pair == "size").metrics["accuracy"] >= 0.95
+    epochs = 60 if model == "meshnet" else 30  # it sees few faces a step, and learns slowly
+    assert train(model, pairs[pair], epochs=epochs, copies=0, keep_size=pair == "size").metrics["accuracy"] >= 0.95
 
 
 @pytest.mark.parametrize("model", SEGMENTERS)
