@@ -116,9 +116,10 @@ class Linear(nn.Linear):
 
 
 def padded(x: Tensor) -> Tensor:
-    """(N, d) with rows of zeros added, so that N is one of 16 sizes between two powers of two."""
+    """(N, d) with rows of zeros added, so that N is one of 16 sizes between two powers of two, if that helps."""
     missing = -len(x) % 2 ** max(4, len(x).bit_length() - 5)
-    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing else x
+    helps = x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing and helps else x
 
 
 def mlp(*widths: int) -> nn.Sequential:

@@ -17,7 +17,8 @@ def test_a_large_linear_map_trains_as_torchs_does(rows, monkeypatch):
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
 
 
-def test_padding_adds_few_rows_and_gives_few_sizes():
+def test_padding_adds_few_rows_and_gives_few_sizes(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     sizes = {rows: len(padded(torch.ones(rows, 1))) for rows in range(4097, 8193)}
     assert len(set(sizes.values())) == 16
     assert all(rows <= size < rows * 17 / 16 and size % 16 == 0 for rows, size in sizes.items())

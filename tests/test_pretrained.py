@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from mtut.mesh import Mesh, shapes
 from mtut.training import load_run
