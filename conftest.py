@@ -14,6 +14,8 @@ def pytest_configure(config):
         choose_device()
     except MtutError as error:
         raise pytest.UsageError(str(error)) from None
+    if hasattr(config, "workerinput"):  # xdist's workers inherit these settings, and so share the data and its cache
+        return
     scratch = tempfile.TemporaryDirectory(prefix="mtut-")
     config.add_cleanup(scratch.cleanup)
     os.environ["MTUT_DATA"] = os.path.join(scratch.name, "data")

@@ -1,6 +1,7 @@
 """Helpers for the notebooks: falling back on the toy data, and two kinds of picture."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from IPython.display import Markdown, display
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from mtut.datasets import Dataset, Unavailable, load_dataset
+from mtut import config
+from mtut.datasets import Dataset, Unavailable, load_dataset, split
 from mtut.mesh import Mesh
 from mtut.plot import show
 from mtut.training import Run, load_run, train, train_mixture
@@ -20,13 +22,17 @@ QUICK_RUNS: dict[tuple[str, str], Run] = {}  # kept, so that a toy mixture uses 
 
 
 def real_or_toy(name: str, toy: str = "toy") -> Dataset:
-    """The named set or, with a prominent notice, the toy one. Only notebooks ever substitute a set."""
+    """The named set or, with a prominent notice, the toy one. Only notebooks ever substitute or thin a set."""
     try:
-        return load_dataset(name)
+        data = load_dataset(name)
     except Unavailable as error:
         warning = "Whatever this notebook computes is a toy figure, even where the text names the real set."
         display(Markdown(f"### ⚠ {TOY_NOTICE}, not on `{name}`\n{warning}\n\n    {error}"))
         return load_dataset(toy)
+    if config.preset() != "smoke":
+        return data
+    print(f"smoke preset: every figure that is computed here is for a fifth of {name}")
+    return replace(data, train=split(data.train, 0.2, seed=0)[1], test=split(data.test, 0.2, seed=0)[1])
 
 
 def shipped_or_toy(name: str, data: Dataset) -> Run:

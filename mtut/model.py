@@ -11,6 +11,8 @@ from torch_geometric.data import Batch, Data
 
 from mtut.mesh import Mesh, random_rotation
 
+AMD_AVX512 = all(map(torch.cpu.get_capabilities().get, ["sse4a", "avx512_f"]))  # only AMD has SSE4a
+
 
 @dataclass(frozen=True)
 class Task:
@@ -100,15 +102,13 @@ class Standardise(nn.Module):
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, which trains on a large matrix as a 1 x 1 convolution of 16 images, if the CPU has AVX-512.
+    """`nn.Linear`, which on AMD's newer processors trains on a large matrix as a 1 x 1 convolution of 16 images.
 
-    Torch gives products to MKL, and convolutions to oneDNN, which is twice as fast on AMD's processors. oneDNN compiles
-    a kernel for each shape, so the rows are `padded`.
+    Torch gives products to MKL, and convolutions to oneDNN, which is twice as fast there, and slower elsewhere.
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        is_large = x.dim() == 2 and len(x) * self.weight.numel() > 2e7
-        if not (is_large and self.training and x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"):
+        if not (AMD_AVX512 and self.training and x.is_cpu and x.dim() == 2 and len(x) * self.weight.numel() > 2e7):
             return super().forward(x)
         images = padded(x).reshape(16, -1, 1, x.shape[1]).permute(0, 3, 1, 2)
         images = nn.functional.conv2d(images, self.weight[:, :, None, None], self.bias)
@@ -116,10 +116,9 @@ class Linear(nn.Linear):
 
 
 def padded(x: Tensor) -> Tensor:
-    """(N, d) with rows of zeros added, so that N is one of 16 sizes between two powers of two, if that helps."""
+    """(N, d) with rows of zeros added, so that oneDNN, which compiles a kernel for each N, meets few different ones."""
     missing = -len(x) % 2 ** max(4, len(x).bit_length() - 5)
-    helps = x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing and helps else x
+    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing and AMD_AVX512 and x.is_cpu else x
 
 
 def mlp(*widths: int) -> nn.Sequential:

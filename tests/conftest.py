@@ -1,3 +1,5 @@
+import functools
+
 import matplotlib
 import numpy as np
 import pytest
@@ -36,6 +38,7 @@ def toy():
 def real():
     """Loads a real data set, or skips the test where there is no mirror."""
 
+    @functools.cache  # an example keeps its mesh, so each file is read once
     def load(name, seed=0):
         try:
             return load_dataset(name, seed)

@@ -8,7 +8,7 @@ from mtut.model import Linear, padded
 
 @pytest.mark.parametrize("rows", [2048, 2049, 5001])
 def test_a_large_linear_map_trains_as_torchs_does(rows, monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr("mtut.model.AMD_AVX512", True)
     ours, x, results = Linear(160, 64), torch.randn(rows, 160, requires_grad=True), []
     for layer in (ours, deepcopy(ours).eval()):  # in eval mode it is `nn.Linear`
         y = layer(x)
@@ -18,7 +18,7 @@ def test_a_large_linear_map_trains_as_torchs_does(rows, monkeypatch):
 
 
 def test_padding_adds_few_rows_and_gives_few_sizes(monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr("mtut.model.AMD_AVX512", True)
     sizes = {rows: len(padded(torch.ones(rows, 1))) for rows in range(4097, 8193)}
     assert len(set(sizes.values())) == 16
     assert all(rows <= size < rows * 17 / 16 and size % 16 == 0 for rows, size in sizes.items())

@@ -119,9 +119,8 @@ def _present(name: str, examples: list[tuple[str, Example]], parts: list[str] | 
 
 
 def _find(folder: Path, names: list[str], why: str) -> Path:
-    for name in names:
-        if (folder / name).exists():
-            return folder / name
+    if found := next((folder / name for name in names if (folder / name).exists()), None):
+        return found
     raise Unavailable(f"{folder}: there is no {' or '.join(names)}; {why}")
 
 

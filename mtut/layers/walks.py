@@ -64,9 +64,7 @@ class StepFeatures(nn.Module):
         super().__init__()
         check_choice("features", kind, KINDS)
         self.kind, self.aligned = kind, aligned
-        self.channels = 3
-        if kind == "invariant":
-            self.channels = 21 if aligned else 15
+        self.channels = 15 + 6 * aligned if kind == "invariant" else 3
         self.standardise = Standardise(self.channels)
 
     def augment(self, data: Data, rng: np.random.Generator) -> Data:

@@ -39,19 +39,19 @@ def cell_features(mesh: Mesh) -> Features:
     """
     corner = np.ascontiguousarray(mesh.vertices.T)[:, mesh.faces.T]  # (xyz, k, F)
     side = corner[:, NEXT] - corner  # side k runs from corner k to corner k + 1
-    length = np.maximum(np.linalg.norm(side, axis=0), 1e-30)  # (k, F)
-    cross = np.cross(side[:, 0], side[:, 1], axis=0)  # (xyz, F), twice the area long
-    twice_area = np.linalg.norm(cross, axis=0)
+    length = np.maximum(_norm(side), 1e-30)  # (k, F)
+    cross = _cross(side[:, 0], side[:, 1])  # (xyz, F), twice the area long
+    twice_area = _norm(cross)
     solid = twice_area > THIN * length.max(axis=0) ** 2
     cross = cross * solid
     normal = cross / np.maximum(twice_area, 1e-60)
-    angle = np.arctan2(twice_area, -(side[:, NEXT] * side[:, PREVIOUS]).sum(axis=0))  # (k, F), opposite side k
+    angle = np.arctan2(twice_area, -_dot(side[:, NEXT], side[:, PREVIOUS]))  # (k, F), opposite side k
 
     # A vertex's normal is the mean of its faces' normals, weighted by area.
     around = mesh.faces.T.ravel()
     total = np.stack([np.bincount(around, np.tile(axis, 3), len(mesh.vertices)) for axis in cross])
     floor = THIN * np.bincount(around, np.tile(twice_area, 3), len(mesh.vertices)) + 1e-60
-    x_0 = np.concatenate([mesh.vertices.T, total / np.maximum(np.linalg.norm(total, axis=0), floor)])
+    x_0 = np.concatenate([mesh.vertices.T, total / np.maximum(_norm(total), floor)])
 
     height = twice_area / length
     shorter, longer = np.minimum(length[NEXT], length[PREVIOUS]), np.maximum(length[NEXT], length[PREVIOUS])
@@ -65,11 +65,10 @@ def cell_features(mesh: Mesh) -> Features:
     (f, g), (k, m) = np.divmod(mesh.hinges, 3)  # side k of face f meets side m of face g
     hinge = mesh.face_edges[f, k]
     n_f, n_g = normal[:, f], normal[:, g]
-    cosine = (n_f * n_g).sum(axis=0)
-    sine = (np.cross(n_f, n_g, axis=0) * side[:, k, f]).sum(axis=0) / length[k, f]
+    sine = _dot(_cross(n_f, n_g), side[:, k, f]) / length[k, f]
     # Two faces that are folded flat onto each other get +pi, whichever sign rounding would give.
-    dihedral[hinge] = np.arctan2(np.where(np.abs(sine) < THIN, 0.0, sine), cosine) * (solid[f] & solid[g])
-    span[hinge] = np.linalg.norm(corner[:, k - 1, f] - corner[:, m - 1, g], axis=0)
+    dihedral[hinge] = np.arctan2(np.where(np.abs(sine) < THIN, 0.0, sine), _dot(n_f, n_g)) * (solid[f] & solid[g])
+    span[hinge] = _norm(corner[:, k - 1, f] - corner[:, m - 1, g])
     x_1 = np.stack([dihedral, span, *angles, *height_ratios, *side_ratios])
 
     x_2 = np.concatenate([twice_area[None] / 2, normal, np.sort(angle, axis=0)])
@@ -103,3 +102,15 @@ def _extremes_on_edges(mesh: Mesh, on_sides: np.ndarray) -> np.ndarray:
     np.minimum.at(low.ravel(), where, on_sides.ravel())
     np.maximum.at(high.ravel(), where, on_sides.ravel())
     return np.stack([low, high], axis=1)
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def _norm(a: np.ndarray) -> np.ndarray:
+    return np.sqrt(_dot(a, a))
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[NEXT] * b[PREVIOUS] - a[PREVIOUS] * b[NEXT]

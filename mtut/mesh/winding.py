@@ -71,6 +71,5 @@ def _open_sheets(mesh: Mesh, sheet: np.ndarray) -> np.ndarray:
 
 
 def _flipped(mesh: Mesh, flip: np.ndarray) -> Mesh:
-    if not flip.any():
-        return mesh
-    return Mesh(mesh.vertices, np.where(flip[:, None], mesh.faces[:, ::-1], mesh.faces), mesh.origin, mesh.stand_in)
+    faces = np.where(flip[:, None], mesh.faces[:, ::-1], mesh.faces)
+    return Mesh(mesh.vertices, faces, mesh.origin, mesh.stand_in) if flip.any() else mesh

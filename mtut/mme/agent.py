@@ -27,8 +27,7 @@ class Advantage(gymnasium.RewardWrapper):
     def reward(self, reward: SupportsFloat) -> float:
         before = float(reward) if self.mean is None else self.mean
         self.mean = 0.9 * before + 0.1 * float(reward)
-        advantage = float(reward) - before
-        self.recent.append(advantage)
+        self.recent.append(advantage := float(reward) - before)
         return advantage / (float(np.mean(np.square(self.recent))) ** 0.5 + 1e-6) if self.scaled else advantage
 
 

@@ -6,7 +6,7 @@
 import math
 from collections.abc import Callable
 
-from torch import Tensor
+from torch import Tensor, cosine_similarity
 
 FLOOR = 1e-4  # the least probability that goes into a logarithm
 CAP_PROBABILITY = 0.6  # see `similarity`
@@ -18,8 +18,7 @@ def kl(log_p: Tensor, log_q: Tensor) -> Tensor:
 
 
 def cosine(log_p: Tensor, log_q: Tensor) -> Tensor:
-    p, q = log_p.exp(), log_q.exp()
-    return 1 - (p * q).sum(dim=-1) / (p.norm(dim=-1) * q.norm(dim=-1))
+    return 1 - cosine_similarity(log_p.exp(), log_q.exp(), dim=-1)
 
 
 def mse(log_p: Tensor, log_q: Tensor) -> Tensor:

@@ -43,8 +43,7 @@ def published_figure(name: str, label: str) -> float | None:
 
 
 def _claims_of(table: dict[str, Any]) -> list[Claim]:
-    named = table.get("experiment", [])
-    experiments = (named,) if isinstance(named, str) else tuple(named)
+    experiments = (named,) if isinstance(named := table.get("experiment", []), str) else tuple(named)
     shared = {key: table[key] for key in table.keys() & {"metric", "not_comparable", "not_run", "stand_in", "command"}}
     source, data, claims = table["source"], f"{table['data']}: " if "data" in table else "", []
     for label, figure in table["figures"].items():

@@ -27,7 +27,7 @@ from mtut.training.devices import cpu_threads
 from mtut.training.preprocess import prepare_mesh, probe_mesh
 from mtut.training.recipes import GATES, MODELS, MixtureRecipe, default_settings
 
-TOLERANCE = 1e-3  # relative
+TOLERANCE = 1e-2  # relative. Another processor's rounding can tip a pooling choice, which moves a number this little
 CLASSES = 3
 # The fixed mesh cannot show a change to a split, or to how defects are handled. When one alters what a data set gives
 # a model, raise the set's number here, or under (set, "validation") if only its validation split changes.

@@ -124,17 +124,14 @@ def _by_class(run: Run, experts: list[Run], examples: list[Example]) -> dict[str
 
 
 def _data(row: Row, seed: int) -> Dataset:
-    data = _load(row.data, config.data_folder(), 0)
-    if data.drawn:
+    if (data := _load(row.data, config.data_folder(), 0)).drawn:
         data = _load(row.data, config.data_folder(), seed)
     if row.data == HUMAN_BY_SOURCE:
         adobe = [example for example in data.train if example.path.name.startswith("adobe")]
         others = [example for example in data.train if example not in adobe]
         third = sorted(np.random.default_rng(seed).permutation(len(others))[::3])
         return replace(data, train=[others[i] for i in third], validation=adobe, test=[])
-    if row.validation:
-        return replace(data, test=[]).with_validation(row.validation, seed)
-    return data
+    return replace(data, test=[]).with_validation(row.validation, seed) if row.validation else data
 
 
 @lru_cache(maxsize=2)  # the rows of an experiment read the same meshes

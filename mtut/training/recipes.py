@@ -217,8 +217,7 @@ def _apply_changes[R: Recipe](recipe_class: type[R], model: type[Model], options
         if is_list and not (isinstance(value, tuple | list) and (value or not argument.default)):
             raise MtutError(f"{argument.name} must be a list of numbers, such as {list(argument.default) or [0.3]}")
     for name in ("epochs", "batch_size", "views", "rate", "gate_rate", "imitation_rate", "imitation_meshes"):
-        value = getattr(recipe, name, None)
-        if value is not None and not value > 0:
+        if (value := getattr(recipe, name, None)) is not None and not value > 0:
             raise MtutError(f"{name} must be above 0, not {value}")
     if recipe.schedule:
         check_choice("schedule", recipe.schedule, SCHEDULES)

@@ -37,8 +37,7 @@ def retrieve(
         raise MtutError(f"top must be from 1 to {TOP:,}, not {top}")
     query_descriptor, mesh = descriptors(run, [query], probabilities), mesh_of(query)
     data = data if isinstance(data, Dataset) else load_dataset(data, run.record.seed, group="none")
-    everything = progress(data.examples, "reading meshes")
-    gallery = [example for example in everything if example.mesh.digest != mesh.digest]
+    gallery = [example for example in progress(data.examples, "reading meshes") if example.mesh.digest != mesh.digest]
     if not gallery:
         raise MtutError(f"{data.name}: it holds no mesh but the query")
     similarity = cosine_similarity(query_descriptor, descriptors(run, gallery, probabilities))[0]

@@ -275,8 +275,7 @@ class Run:
             outcomes.append(Outcome(example, truth, weights, p.argmax(1), float(p.max(1) @ weights), scores, rivals))
         new = list(compress(outcomes, unseen))
         metrics = summarise(new, classes, kind) | {"left_out": int((~unseen).sum()), "data": data.name, "split": split}
-        if self.walks:
-            metrics["walks"] = self.walks
+        metrics |= {"walks": self.walks} if self.walks else {}
         if metrics["left_out"]:
             metrics["accuracy_with_left_out"] = float(np.mean([outcome.scores["accuracy"] for outcome in outcomes]))
         return metrics, new

@@ -42,6 +42,9 @@ def test_the_environment_passes_both_checkers(environment, gate_meshes):
 @pytest.mark.parametrize("gate_meshes", [False, True])
 def test_a_step_trains_the_gate_and_every_expert_and_reset_undoes_it(environment, gate_meshes):
     stepped = environment(gate_meshes)
+    with torch.no_grad():  # if the experts made the same mistakes, a gate that counts mistakes would have no gradient
+        stepped.mixture.experts[0].head.bias[4] = stepped.mixture.experts[1].head[-1].bias[0] = 3
+    stepped = ExpertEnvironment(stepped.mixture, stepped.optimiser, stepped.step_data)
     before = {name: parameter.clone() for name, parameter in stepped.mixture.named_parameters()}
     stepped.step(np.array([0.3]))
     assert [name for name, now in stepped.mixture.named_parameters() if torch.equal(now, before[name])] == []

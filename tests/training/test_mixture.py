@@ -244,7 +244,7 @@ def test_the_safeguard_prefers_an_expert_that_generalises_to_one_that_memorises(
         train("hmc", toy, **options),
     ]
     assert pair[0].history[-1]["accuracy"] == 1
-    options |= {"epochs": 6, "gate": "dense", "imitation": 0, "entropy": 0.0, "gate_rate": 1e-2}
+    options |= {"epochs": 6, "gate": "dense", "imitation": 0, "entropy": 0.0, "gate_rate": 1e-2, "balance": 0.0}
     assert train_mixture(pair, toy, **options).metrics["accuracy"] < pair[1].metrics["accuracy"] - 0.3
     epochs_run.clear()
     train_mixture(pair, toy, tmp_path, safeguard=True, **options)

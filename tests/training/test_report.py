@@ -91,7 +91,8 @@ def test_folds_report_every_file_once(folder, tmp_path, pictures):
     assert np.sum(counts, axis=1).tolist() == [5, 5] and np.trace(counts) == scores["correct"]
 
 
-def test_a_segmenters_report(segmenter, tmp_path, pictures):
+def test_a_segmenters_report(tmp_path, pictures):
+    segmenter = train("ngd", "toy-parts", epochs=15, copies=0, votes=0)
     metrics = segmenter.evaluate("toy-parts", out=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(FILES)
     parts = table(tmp_path / "classes.csv")

@@ -31,9 +31,15 @@ def surface_of(mesh: Mesh) -> Surface:
     return Surface(faces, mesh.face_edges, np.zeros(len(mesh.edges), np.int64))
 
 
+@numba.njit(cache=True)
 def edge_neighbours(surface: Surface) -> np.ndarray:
     """(E, 4) the edges a, b, c, d around each edge. Where a face is missing, they are E."""
-    return _neighbours(surface.face_edges.ravel(), len(surface.mesh))
+    edge, edges = surface.face_edges.ravel(), len(surface.mesh)
+    around = np.full((edges, 4), edges)
+    for side, e in enumerate(edge):
+        column = 0 if around[e, 0] == edges else 2
+        around[e, column], around[e, column + 1] = edge[_next(side)], edge[_next(_next(side))]
+    return around
 
 
 def touches_boundary(surface: Surface) -> np.ndarray:
@@ -63,15 +69,6 @@ def collapse(surface: Surface, order: np.ndarray, targets: np.ndarray) -> tuple[
 @numba.njit(cache=True)
 def _next(side: int) -> int:
     return side - 2 if side % 3 == 2 else side + 1
-
-
-@numba.njit(cache=True)
-def _neighbours(edge: np.ndarray, edges: int) -> np.ndarray:
-    around = np.full((edges, 4), edges)
-    for side, e in enumerate(edge):
-        column = 0 if around[e, 0] == edges else 2
-        around[e, column], around[e, column + 1] = edge[_next(side)], edge[_next(_next(side))]
-    return around
 
 
 @numba.njit(cache=True)

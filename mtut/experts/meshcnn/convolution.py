@@ -26,7 +26,7 @@ class _Patches(torch.autograd.Function):
         if neighbours.shape != (len(x), 4):
             raise ValueError("each edge needs four neighbours")
         ctx.save_for_backward(x, neighbours)
-        result = torch.from_numpy(np.empty((len(x), 5 * x.shape[1]), arrays(x)[0].dtype))  # NumPy allocates faster
+        result = x.new_empty(len(x), 5 * x.shape[1])
         _forward(*arrays(x, neighbours, result.view(len(x), 5, -1)))
         return result
 

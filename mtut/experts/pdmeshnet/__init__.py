@@ -1,3 +1,1 @@
 """PD-MeshNet: attention on a graph of faces and a graph of edges, and pooling by merging faces."""
-
-from mtut.experts.pdmeshnet.network import PDMeshNet
