@@ -70,10 +70,10 @@ def test_imperfect_meshes_give_finite_logits_and_gradients(model, imperfect):
 
 
 def test_sampling_leaves_the_prepared_data_alone(model, toy):
-    prepared = prepare(model.train(), toy.train[:1])
+    prepared = prepare(model.cpu().train(), toy.train[:1])  # sampling is done on the CPU, where results are exact
     before = prepared[0].clone()
     first, second = (model(collate(model, prepared, np.random.default_rng(seed))) for seed in (0, 1))
-    assert torch.allclose(first, second, atol=1e-6) == isinstance(model, MeshCNN | PDMeshNet)  # which draw nothing
+    assert torch.equal(first, second) == isinstance(model, MeshCNN | PDMeshNet)  # which draw nothing
     assert all(torch.equal(value, prepared[0][key]) for key, value in before if torch.is_tensor(value))
 
 

@@ -49,11 +49,11 @@ def test_only_the_chosen_expert_prepares_and_runs_each_mesh(mixture, small, monk
 
 def test_the_gate_learns_to_avoid_a_useless_expert_and_the_given_runs_stay_as_they_were(toy_run, small):
     useless, useful = train("pdmeshnet", small, epochs=1, rate=1e-9), load_run(toy_run)
-    before = useful.logits(small.test)
+    before = useful.digest
     for pair, good in [([useless, useful], 1), ([useful, useless], 0)]:
         run = train_mixture(pair, small, epochs=8, balance=0.0, gate_rate=1e-2)
         assert (gate_weights(run, small.test).argmax(axis=1) == good).all()
-    assert torch.equal(useful.logits(small.test), before)
+    assert useful.digest == before
 
 
 def test_the_comparison_against_a_count_by_hand(mixture, experts, small):
