@@ -1,5 +1,6 @@
 """Settings for the tests and, through the environment, for the notebooks' kernels."""
 
+import gc
 import os
 import tempfile
 
@@ -21,3 +22,8 @@ def pytest_configure(config):
     os.environ["MTUT_DATA"] = os.path.join(scratch.name, "data")
     os.environ["MTUT_MIRROR"] = os.environ.get("MTUT_MIRROR") or scratch.name  # an empty mirror means offline
     os.environ["MTUT_PRESET"] = "smoke"
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the tests already fill the cores
+
+
+def pytest_collection_finish():
+    gc.freeze()  # torch's million objects need not be searched for garbage again and again

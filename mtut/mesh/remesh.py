@@ -1,11 +1,14 @@
 """Remeshing: give a surface new triangles, and map between the old ones and the new."""
 
+from functools import lru_cache
+
 import igl
 import numpy as np
 from scipy.ndimage import binary_fill_holes
 from scipy.sparse import csr_array, diags_array
 
 from mtut.mesh.core import NEXT, PREVIOUS, Mesh
+from mtut.mesh.decimate import decimate
 from mtut.mesh.shapes import subdivide
 from mtut.mesh.winding import inner_sheets, orient
 
@@ -21,13 +24,9 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
     parts, the shortest go first instead, as they do from the start with `even`.
     With `rng`, every call gives other triangles.
     """
-    # Collapses need a manifold, so the surface is cut where it is not one.
-    cut, source = igl.split_nonmanifold(mesh.faces)
-    fine = Mesh(mesh.vertices[source], cut)
-    if len(fine.faces) > max(DENSE, 20 * faces):
-        from mtut.mesh.decimate import decimate  # numba is slow to import
-
-        mesh = fine = decimate(fine, max(DENSE // 4, 10 * faces))
+    is_dense = len(mesh.faces) > max(DENSE, 20 * faces)
+    fine = _manifold(mesh, max(DENSE // 4, 10 * faces) if is_dense else None)
+    mesh = fine if is_dense else mesh
     while len(fine.faces) < (1.5 * faces if rng else faces):
         fine = subdivide(fine)
     points = fine.vertices
@@ -48,6 +47,13 @@ def remesh(mesh: Mesh, faces: int, rng: np.random.Generator | None = None, even:
             if defects(results[-1]) <= 0.005:
                 break
     return min(results or [fine], key=defects)
+
+
+@lru_cache(maxsize=1)  # a mesh is often remeshed several times in a row
+def _manifold(mesh: Mesh, faces: int | None) -> Mesh:
+    """The surface, cut where it is not a manifold, as collapses need; and thinned to about `faces`, if given."""
+    cut, source = igl.split_nonmanifold(mesh.faces)
+    return decimate(Mesh(mesh.vertices[source], cut), faces) if faces else Mesh(mesh.vertices[source], cut)
 
 
 def watertight(mesh: Mesh, resolution: int = 1000) -> Mesh:

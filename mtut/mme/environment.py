@@ -124,8 +124,7 @@ class ExpertEnvironment(gymnasium.Env):
         """log V (J, rows, C). If an expert leaves a row at zero, as on a face that no walk reached, it is ignored."""
         pairs = zip(self.mixture.experts, expert_batches, strict=True)
         logits = torch.stack([expert(inputs) for expert, inputs in pairs])
-        answered_by_all = (logits != 0).any(dim=2).all(dim=0)
-        batch.weight = batch.weight * answered_by_all
+        batch.weight = batch.weight * (logits != 0).any(dim=2).all(dim=0)  # the rows that all have answered
         return logits.log_softmax(dim=2)
 
     def _by_row(self, s: Tensor, batch: Batch) -> Tensor:

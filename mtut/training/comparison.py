@@ -102,8 +102,7 @@ def _mixture_of(run: Run) -> Mixture:
 
 def _hard_vote(v: np.ndarray) -> np.ndarray:
     """(rows, C) the votes for each class, from probabilities `v` (J, rows, C). Half of their mean breaks ties."""
-    votes = np.eye(v.shape[2])[v.argmax(axis=2)].sum(axis=0)
-    return votes + v.mean(axis=0) / 2
+    return np.eye(v.shape[2])[v.argmax(axis=2)].sum(axis=0) + v.mean(axis=0) / 2
 
 
 def _paired(mixture: np.ndarray, other: np.ndarray) -> dict[str, float]:

@@ -35,6 +35,7 @@ Source = Mesh | Example | str | Path
 LEEWAY = 1.5  # a mesh within this factor of the working size keeps its own triangles
 FACES_PER_PIECE = 12  # a mesh of very many pieces gets more faces than the working size
 MIN_PARALLEL_SECONDS = 20  # less work than this does not repay the cost of starting worker processes
+_normalised = functools.lru_cache(maxsize=1)(normalise)  # so that all the views of a file share the work on it
 
 
 class Working(NamedTuple):
@@ -106,7 +107,7 @@ def working_mesh(mesh: Mesh, task: Task, copy: int = 0) -> Working:
     Those above 0 are for training, and are stretched at random. Those below 0 are further views to predict from.
     """
     scale = np.sqrt(mesh.areas.sum())
-    working = _remeshed(normalise(mesh, turn=not task.aligned), task, copy)
+    working = _remeshed(_normalised(mesh, not task.aligned), task, copy)
     return working._replace(mesh=working.mesh.moved(working.mesh.vertices * scale)) if task.keep_size else working
 
 
@@ -120,8 +121,7 @@ def _remeshed(mesh: Mesh, task: Task, copy: int) -> Working:
     working = with_cavities(watertight(mesh, max(1000, size // 2)), mesh) if wrap else mesh
     size = max(size, FACES_PER_PIECE * int(working.components.max()))
     rng = np.random.default_rng([abs(copy), len(mesh.vertices), int(mesh.areas.argmax())]) if copy else None
-    if rng:
-        size = round(size * rng.uniform(0.85, 1.15))
+    size = round(size * rng.uniform(0.85, 1.15)) if rng else size
     working = remesh(working, size, rng, even=wrap)
     stretch = rng.normal(1, task_type(task).stretch, 3).clip(0.5, 1.5) if rng and copy > 0 else 1
     stretched = normalise(working.moved(working.vertices * stretch))

@@ -41,6 +41,7 @@ def test_workers_prepare_what_one_process_would(toy, monkeypatch):
     model, meshes = HMC(Task(2, segment=True, faces=200)), [example.mesh for example in toy.train[:8]]
     alone = prepare(model, meshes)
     monkeypatch.setattr("mtut.training.preprocess.MIN_PARALLEL_SECONDS", 0)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
     torch.testing.assert_close([data.to_dict() for data in prepare(model, meshes)], [data.to_dict() for data in alone])
 
 
