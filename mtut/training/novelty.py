@@ -103,9 +103,7 @@ class NoveltyDetector:
 
     @cached_property
     def _whitened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The matrix that whitens the within-class covariance, the whitened signatures, and each one's distance
-        to the nearest other mesh of its class.
-        """
+        """The within-class whitening matrix, the whitened signatures, and each one's gap to its class's nearest."""
         x, labels = self.signatures.astype(float), np.unique(self.classes)
         meshes, residuals = np.arange(len(x)) if self.meshes is None else self.meshes, x.copy()
         for label in labels:
