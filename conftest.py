@@ -27,3 +27,7 @@ def pytest_configure(config):
 
 def pytest_collection_finish():
     gc.freeze()  # torch's million objects need not be searched for garbage again and again
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or triton reports them as leaks on exit
